@@ -1,0 +1,1 @@
+"""From a node's samples to a verdict on each window of traffic."""

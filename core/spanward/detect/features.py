@@ -1,0 +1,64 @@
+"""From a window to the coefficients that are encoded for the network: [frames, groups, coefficients].
+
+Frequencies are in hertz and durations in seconds, so a model serves nodes of any rate that reaches its
+highest frequency. The encoder scales each group on its own. `spectrum` is always the window's `flat_spectrum`.
+"""
+
+import math
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from spanward.arrays import Floats
+from spanward.detect.windows import Window
+from spanward.dsp.spectra import band_means, flatten, power_spectrum
+
+Hertz = Annotated[float, msgspec.Meta(ge=0.1, le=50)]
+
+TOP_HZ = 50.0
+_ENVELOPE_REACH_S = 1.5
+_ENVELOPE_FLOOR = 0.01
+
+
+def flat_spectrum(window: Window, window_s: float) -> Floats:
+    """The power spectrum up to `TOP_HZ` once the traffic's envelope is divided out."""
+    signal = flatten(window.signal_g, round(_ENVELOPE_REACH_S * window.rate_hz), _ENVELOPE_FLOOR)
+    return power_spectrum(signal, int(TOP_HZ * window_s) + 1).astype(np.float32)
+
+
+class Spectra(msgspec.Struct, frozen=True, tag="spectra"):
+    """Section 4.2 of the thesis: the power spectrum of each segment of the window, below a cut-off."""
+
+    high_hz: Hertz
+    segments: Annotated[int, msgspec.Meta(ge=1, le=100)] = 1
+
+    def shape(self, window_s: float) -> tuple[int, int, int]:
+        return self.segments, 1, math.ceil(self.high_hz * window_s / self.segments)
+
+    def coefficients(self, window: Window, spectrum: Floats, window_s: float) -> Floats:
+        length = len(window.signal_g) // self.segments
+        segments = window.signal_g[: length * self.segments].reshape(self.segments, 1, length)
+        return power_spectrum(segments, self.shape(window_s)[2])
+
+
+class Bands(msgspec.Struct, frozen=True, tag="bands"):
+    """The flattened spectrum close round each of the structure's resonances, where damage shows."""
+
+    centres_hz: Annotated[tuple[Hertz, ...], msgspec.Meta(min_length=1, max_length=64)]
+    half_width: Annotated[float, msgspec.Meta(gt=0, lt=0.5)] = 0.08
+    points: Annotated[int, msgspec.Meta(ge=2, le=256)] = 30
+
+    @property
+    def high_hz(self) -> float:
+        return max(self.centres_hz) * (1 + self.half_width)
+
+    def shape(self, window_s: float) -> tuple[int, int, int]:
+        return 1, len(self.centres_hz), self.points
+
+    def coefficients(self, window: Window, spectrum: Floats, window_s: float) -> Floats:
+        across = np.linspace(1 - self.half_width, 1 + self.half_width, self.points + 1)
+        return np.sqrt(band_means(spectrum, np.outer(self.centres_hz, across * window_s)))[np.newaxis]
+
+
+Features = Spectra | Bands

@@ -1,0 +1,40 @@
+"""Recognising a structure by the pattern of its resonances, so that a model does not judge a stranger."""
+
+import numpy as np
+
+from spanward.arrays import Floats
+from spanward.dsp.spectra import band_means, moving_mean
+
+STEP = 1.01  # equal ratios: a change of stiffness slides the pattern along without bending it
+EDGES_HZ = 0.5 * STEP ** np.arange(452)  # to 44 Hz
+POINTS = len(EDGES_HZ) - 1
+CENTRES_HZ = np.sqrt(EDGES_HZ[1:] * EDGES_HZ[:-1])
+_BACKGROUND_REACH = 15
+_LARGEST_SLIDE = 10  # damage and frost stay within this
+
+
+def log_profile(spectrum: Floats, window_s: float) -> Floats:
+    power = moving_mean(band_means(spectrum, EDGES_HZ * window_s), 1)
+    return np.log(power + 1e-4 * power.mean() + 1e-30)
+
+
+def pattern(profile: Floats) -> Floats:
+    """How far each point rises above its surroundings, scaled to unit length."""
+    peaks = np.maximum(profile - moving_mean(profile, _BACKGROUND_REACH), 0) ** 2
+    peaks -= peaks.mean()
+    return (peaks / (np.linalg.norm(peaks) + 1e-30)).astype(np.float32)
+
+
+class Signatures:
+    """The usual patterns of a structure's nodes, one to a row."""
+
+    def __init__(self, patterns: Floats) -> None:
+        if patterns.ndim != 2 or patterns.shape[1] != POINTS or not len(patterns):
+            raise ValueError(f"signatures of shape {patterns.shape} are not [nodes, {POINTS}]")
+        self.patterns = patterns
+        slides = range(-_LARGEST_SLIDE, _LARGEST_SLIDE + 1)
+        self._slid = np.concatenate([np.roll(patterns, slide, axis=1) for slide in slides])
+
+    def likeness(self, profile: Floats) -> float:
+        """The correlation with the closest signature, -1 to 1."""
+        return float((self._slid @ pattern(profile)).max())

@@ -1,0 +1,46 @@
+"""Power spectra, and what is done to a signal before and after one."""
+
+import numpy as np
+from numba import njit
+
+from spanward.arrays import Floats
+
+
+def power_spectrum(signal: Floats, bins: int) -> Floats:
+    """Equation 4.2 along the last axis, about the mean: the first `bins` values of |DFT|² / samples.
+
+    Bin k lies at k / duration whatever the rate, and bins past the Nyquist frequency are zero. Keeping only
+    the low bins is decimation behind an ideal anti-alias filter.
+    """
+    transform = np.fft.rfft(signal)[..., 1:bins]
+    power = np.zeros((*signal.shape[:-1], bins))
+    power[..., 1 : 1 + transform.shape[-1]] = (transform.real**2 + transform.imag**2) / signal.shape[-1]
+    return power
+
+
+@njit(cache=True)
+def moving_mean(values: Floats, reach: int) -> Floats:
+    """The mean within `reach` places either side; near the ends, of what there is."""
+    totals = np.zeros(len(values) + 1)
+    totals[1:] = np.cumsum(values)
+    means = np.empty(len(values))
+    for i in range(len(values)):
+        low, high = max(0, i - reach), min(len(values), i + reach + 1)
+        means[i] = (totals[high] - totals[low]) / (high - low)
+    return means
+
+
+def flatten(signal: Floats, reach: int, floor: float) -> Floats:
+    """Divide by the running RMS, so that one lorry does not outweigh the rest of a window.
+
+    `floor`, a share of the mean power, keeps the noise of silent stretches from being lifted as well.
+    """
+    centred = signal - signal.mean()
+    power = centred**2
+    return centred / np.sqrt(moving_mean(power, reach) + floor * power.mean() + 1e-30)
+
+
+def band_means(power: Floats, edges: Floats) -> Floats:
+    """The mean of `power` between neighbouring `edges` (last axis), which are in bins and need not be whole."""
+    totals = np.interp(edges, np.arange(len(power)) + 0.5, np.cumsum(power, dtype=np.float64))
+    return np.maximum(np.diff(totals), 0) / np.diff(edges)

@@ -1,0 +1,30 @@
+"""Time is an integer: nanoseconds since 1970 in UTC. These convert it, and read no clock."""
+
+from datetime import UTC, datetime, timedelta
+
+SECOND_NS = 1_000_000_000
+HOUR_NS = 3600 * SECOND_NS
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def to_datetime(time_ns: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=time_ns // 1000)
+
+
+def from_datetime(moment: datetime) -> int:
+    return (moment - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def iso(time_ns: int) -> str:
+    return to_datetime(time_ns).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def readable(time_ns: int) -> str:
+    return f"{to_datetime(time_ns):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def readable_duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{round(seconds / size, 1):g} {unit}"
+    return f"{round(seconds, 1):g} s"

@@ -1,0 +1,69 @@
+"""An unbroken piece of one node's acceleration."""
+
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from spanward.arrays import Floats, Integers
+from spanward.times import SECOND_NS
+
+MIN_RATE_HZ = 5.0
+MAX_RATE_HZ = 30_000.0
+
+
+class Trace(msgspec.Struct, frozen=True, eq=False):
+    """Samples are integers, as sensors give them, so that they cross the wire and the archive unchanged."""
+
+    node: str
+    start_ns: int
+    rate_hz: float
+    axes: str  # the columns of `counts`: some of "xyz", in that order
+    counts: Integers  # [samples, axes], int32
+    scale_g: float  # one count
+    range_g: float | None = None  # where the sensor clips
+    temperature_c: float | None = None
+    after_gap: bool = False  # samples are missing just before this piece, however few
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @property
+    def end_ns(self) -> int:
+        """When the next sample is due."""
+        return self.time_ns(len(self.counts))
+
+    def time_ns(self, sample: int) -> int:
+        return self.start_ns + round(sample * SECOND_NS / self.rate_hz)
+
+    def times_ns(self) -> Integers:
+        return self.start_ns + np.rint(np.arange(len(self)) * SECOND_NS / self.rate_hz).astype(np.int64)
+
+    def acceleration_g(self) -> Floats:
+        return self.counts * self.scale_g
+
+    def part(self, start: int, stop: int) -> "Trace":
+        return replace(
+            self,
+            start_ns=self.time_ns(start),
+            counts=self.counts[start:stop],
+            after_gap=self.after_gap and start == 0,
+        )
+
+    def cut(self, samples: int) -> Iterator["Trace"]:
+        for start in range(0, len(self), samples):
+            yield self.part(start, start + samples)
+
+    def continues(self, previous: "Trace") -> bool:
+        """Whether a filter may run from `previous` into this piece.
+
+        The slack in time admits a cheap oscillator stamped by a good clock; a lost frame is far outside it.
+        """
+        slack_ns = (0.05 + 0.05 * min(len(previous) / previous.rate_hz, 10)) * SECOND_NS
+        return (
+            not self.after_gap
+            and self.scale_g == previous.scale_g
+            and abs(self.rate_hz / previous.rate_hz - 1) < 1e-3
+            and abs(self.start_ns - previous.end_ns) <= slack_ns
+        )

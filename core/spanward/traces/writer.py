@@ -1,0 +1,42 @@
+"""Writing the native table."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from spanward.files import replacing
+from spanward.traces.sources import RANGE_KEY
+from spanward.traces.trace import Trace
+
+
+def write_table(path: Path, nodes: Sequence[Sequence[Trace]]) -> None:
+    """Write CSV or Parquet, by the suffix. Each node gives its traces in order, all at the same times."""
+    fields = [pa.field("time", pa.timestamp("ns", "UTC"))]
+    columns = [np.concatenate([trace.times_ns() for trace in nodes[0]])]
+    for traces in nodes:
+        first = traces[0]
+        metadata = {RANGE_KEY: repr(first.range_g)} if first.range_g else None
+        for column, axis in enumerate(first.axes):
+            fields.append(pa.field(f"{first.node}_{axis} [g]", pa.float64(), metadata=metadata))
+            columns.append(np.concatenate([t.counts[:, column] * t.scale_g for t in traces]).round(8))
+        if any(trace.temperature_c is not None for trace in traces):
+            fields.append(pa.field(f"{first.node}_temperature [degC]", pa.float64()))
+            readings = np.array([trace.temperature_c for trace in traces], float).round(2)
+            columns.append(np.repeat(readings, [len(trace) for trace in traces]))
+    table = pa.table(columns, schema=pa.schema(fields))
+    with replacing(path) as file:
+        if path.suffix == ".csv":
+            pa.csv.write_csv(table, file)
+        else:
+            pq.write_table(
+                table,
+                file,
+                use_dictionary=table.column_names[1:],
+                column_encoding={"time": "DELTA_BINARY_PACKED"},
+                write_statistics=["time"],
+                compression="zstd",
+            )

@@ -1,0 +1,1 @@
+"""What travels over MQTT. docs/wire.md is the specification."""

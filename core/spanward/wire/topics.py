@@ -1,0 +1,42 @@
+"""The topic scheme: spanward/1/<kind>/<id>…/<leaf>. Pass "+" for an id to subscribe to all."""
+
+from typing import NamedTuple
+
+from spanward.errors import InputError
+from spanward.names import ID_RULE, is_id
+
+_ROOT = "spanward/1"
+
+
+class Topic(NamedTuple):
+    kind: str
+    ids: tuple[str, ...]
+    leaf: str
+
+
+def frame(structure: str, node: str) -> str:
+    return f"{_ROOT}/node/{structure}/{node}/frame"
+
+
+def batch(structure: str) -> str:
+    return f"{_ROOT}/structure/{structure}/batch"
+
+
+def model(structure: str) -> str:
+    return f"{_ROOT}/structure/{structure}/model"
+
+
+def ack(gateway: str) -> str:
+    return f"{_ROOT}/gateway/{gateway}/ack"
+
+
+def status(gateway: str) -> str:
+    return f"{_ROOT}/gateway/{gateway}/status"
+
+
+def parse(topic: str) -> Topic:
+    """Take apart a topic that matched one of the patterns above."""
+    kind, *ids, leaf = topic.split("/")[2:]
+    if not all(map(is_id, ids)):
+        raise InputError(f"an id in the topic is not {ID_RULE}")
+    return Topic(kind, tuple(ids), leaf)
