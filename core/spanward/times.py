@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 SECOND_NS = 1_000_000_000
 HOUR_NS = 3600 * SECOND_NS
+DATED_FROM_NS = 10 * 8766 * HOUR_NS  # earlier times count from the start of a recording, not from 1970
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

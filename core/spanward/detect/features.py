@@ -1,7 +1,7 @@
-"""From a window to the coefficients that are encoded for the network: [frames, groups, coefficients].
+"""From a window to the coefficients that are encoded for the network: [windows, frames, groups, points].
 
 Frequencies are in hertz and durations in seconds, so a model serves nodes of any rate that reaches its
-highest frequency. The encoder scales each group on its own. `spectrum` is always the window's `flat_spectrum`.
+highest frequency. The encoder scales each group on its own.
 """
 
 import math
@@ -14,7 +14,7 @@ from spanward.arrays import Floats
 from spanward.detect.windows import Window
 from spanward.dsp.spectra import band_means, flatten, power_spectrum
 
-Hertz = Annotated[float, msgspec.Meta(ge=0.1, le=50)]
+Hertz = Annotated[float, msgspec.Meta(ge=0.01, le=64)]
 
 TOP_HZ = 50.0
 _ENVELOPE_REACH_S = 1.5
@@ -33,32 +33,42 @@ class Spectra(msgspec.Struct, frozen=True, tag="spectra"):
     high_hz: Hertz
     segments: Annotated[int, msgspec.Meta(ge=1, le=100)] = 1
 
-    def shape(self, window_s: float) -> tuple[int, int, int]:
-        return self.segments, 1, math.ceil(self.high_hz * window_s / self.segments)
+    def inputs(self, window_s: float) -> int:
+        return math.ceil(self.high_hz * window_s / self.segments)
 
-    def coefficients(self, window: Window, spectrum: Floats, window_s: float) -> Floats:
+    def coefficients(self, window: Window, window_s: float) -> Floats:
         length = len(window.signal_g) // self.segments
-        segments = window.signal_g[: length * self.segments].reshape(self.segments, 1, length)
-        return power_spectrum(segments, self.shape(window_s)[2])
+        segments = window.signal_g[: length * self.segments].reshape(1, self.segments, 1, length)
+        return power_spectrum(segments, self.inputs(window_s))
 
 
 class Bands(msgspec.Struct, frozen=True, tag="bands"):
-    """The flattened spectrum close round each of the structure's resonances, where damage shows."""
+    """The flattened amplitude spectrum close round each mode, where it would lie at the reference temperature."""
 
     centres_hz: Annotated[tuple[Hertz, ...], msgspec.Meta(min_length=1, max_length=64)]
+    per_k: tuple[Annotated[float, msgspec.Meta(ge=-0.01, le=0.01)], ...]
     half_width: Annotated[float, msgspec.Meta(gt=0, lt=0.5)] = 0.08
     points: Annotated[int, msgspec.Meta(ge=2, le=256)] = 30
+
+    def __post_init__(self) -> None:
+        if len(self.per_k) != len(self.centres_hz):
+            raise ValueError("each band needs its slope")
 
     @property
     def high_hz(self) -> float:
         return max(self.centres_hz) * (1 + self.half_width)
 
-    def shape(self, window_s: float) -> tuple[int, int, int]:
-        return 1, len(self.centres_hz), self.points
+    def inputs(self, window_s: float) -> int:
+        return len(self.centres_hz) * self.points
 
-    def coefficients(self, window: Window, spectrum: Floats, window_s: float) -> Floats:
+    def coefficients(
+        self, spectra: Floats, window_s: float, warmer_k: Floats, drops: Floats | float = 0.0
+    ) -> Floats:
+        """`drops` [windows, bands] makes each band look as if its mode had fallen by that share."""
         across = np.linspace(1 - self.half_width, 1 + self.half_width, self.points + 1)
-        return np.sqrt(band_means(spectrum, np.outer(self.centres_hz, across * window_s)))[np.newaxis]
+        stretches = np.exp(np.outer(warmer_k, self.per_k)) / (1 - drops)
+        means = band_means(spectra, np.outer(self.centres_hz, across * window_s), stretches)
+        return np.sqrt(means)[:, np.newaxis]
 
 
 Features = Spectra | Bands

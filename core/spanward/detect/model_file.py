@@ -6,11 +6,9 @@ import msgspec
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from spanward.detect.model import Description, Model
-from spanward.detect.signature import Signatures
+from spanward.detect.model import Model
 from spanward.errors import InputError
 from spanward.files import replacing
-from spanward.snn import LSNN
 
 VERSION = "1"
 LARGEST_BYTES = 16 << 20
@@ -27,8 +25,8 @@ class _Header(msgspec.Struct):
 
 
 def to_bytes(model: Model) -> bytes:
-    metadata = _Metadata(VERSION, msgspec.json.encode(model.description).decode(), model.id)
-    return safetensors.numpy.save(model.tensors(), msgspec.to_builtins(metadata))
+    metadata = _Metadata(VERSION, model.description_json, model.id)
+    return safetensors.numpy.save(model.tensors, msgspec.to_builtins(metadata))
 
 
 def from_bytes(content: bytes) -> Model:
@@ -41,9 +39,7 @@ def from_bytes(content: bytes) -> Model:
         metadata = msgspec.json.decode(header, type=_Header).metadata
         if metadata.spanward_model != VERSION:
             raise ValueError(f"its format is version {metadata.spanward_model}. Upgrade Spanward")
-        description = msgspec.json.decode(metadata.description, type=Description)
-        signatures = Signatures(tensors.pop("signatures"))
-        model = Model(description, LSNN(description.network, **tensors), signatures)
+        model = Model(metadata.description, tensors)
     except (SafetensorError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"not a usable Spanward model: {error}") from error
     if model.id != metadata.id:

@@ -8,13 +8,13 @@ from spanward.dsp.spectra import band_means, moving_mean
 STEP = 1.01  # equal ratios: a change of stiffness slides the pattern along without bending it
 EDGES_HZ = 0.5 * STEP ** np.arange(452)  # to 44 Hz
 POINTS = len(EDGES_HZ) - 1
-CENTRES_HZ = np.sqrt(EDGES_HZ[1:] * EDGES_HZ[:-1])
 _BACKGROUND_REACH = 15
 _LARGEST_SLIDE = 10  # damage and frost stay within this
 
 
 def log_profile(spectrum: Floats, window_s: float) -> Floats:
-    power = moving_mean(band_means(spectrum, EDGES_HZ * window_s), 1)
+    means = band_means(spectrum[np.newaxis], EDGES_HZ[np.newaxis] * window_s, np.ones((1, 1)))
+    power = moving_mean(means[0, 0].astype(np.float64), 1)
     return np.log(power + 1e-4 * power.mean() + 1e-30)
 
 

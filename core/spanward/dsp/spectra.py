@@ -1,6 +1,7 @@
 """Power spectra, and what is done to a signal before and after one."""
 
 import numpy as np
+import scipy.fft
 from numba import njit
 
 from spanward.arrays import Floats
@@ -40,7 +41,26 @@ def flatten(signal: Floats, reach: int, floor: float) -> Floats:
     return centred / np.sqrt(moving_mean(power, reach) + floor * power.mean() + 1e-30)
 
 
-def band_means(power: Floats, edges: Floats) -> Floats:
-    """The mean of `power` between neighbouring `edges` (last axis), which are in bins and need not be whole."""
-    totals = np.interp(edges, np.arange(len(power)) + 0.5, np.cumsum(power, dtype=np.float64))
-    return np.maximum(np.diff(totals), 0) / np.diff(edges)
+@njit(cache=True)
+def band_means(power: Floats, edges: Floats, stretches: Floats) -> Floats:
+    """[spectra, bands, points]: the mean of each row of `power` between neighbouring edges.
+
+    `edges` [bands, points + 1] are in bins and need not be whole. Each spectrum has its own factor on the
+    edges of each band, in `stretches` [spectra, bands].
+    """
+    means = np.zeros((len(power), edges.shape[0], edges.shape[1] - 1), np.float32)
+    for row in range(len(power)):
+        for band in range(edges.shape[0]):
+            for point in range(edges.shape[1] - 1):
+                low = edges[band, point] * stretches[row, band] + 0.5
+                high = edges[band, point + 1] * stretches[row, band] + 0.5
+                total = 0.0
+                for index in range(int(low), min(int(high) + 1, power.shape[1])):
+                    total += power[row, index] * (min(high, index + 1) - max(low, index))
+                means[row, band, point] = total / (high - low)
+    return means
+
+
+def resample(signals: Floats, samples: int) -> Floats:
+    """The same span of time in `samples` samples (last axis), behind an ideal anti-alias filter."""
+    return scipy.fft.irfft(scipy.fft.rfft(signals), samples) * (samples / signals.shape[-1])

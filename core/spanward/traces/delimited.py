@@ -106,7 +106,7 @@ def _headers(lines: list[str], delimiter: str) -> Iterator[_Header]:
         cells = [cell.strip(' "') for cell in next(csv.reader([line[:100_000]], delimiter=delimiter), [])]
         if not any(cells):
             continue
-        if not any(_NUMBER.fullmatch(cell) or cell[:4].isdigit() and ":" in cell for cell in cells):
+        if not any(_NUMBER.fullmatch(cell) or (cell[:4].isdigit() and ":" in cell) for cell in cells):
             above.append(cells)
             continue
         if len(above) > 1 and any(acceleration_unit_g(cell.strip("[]()")) for cell in above[-1]):

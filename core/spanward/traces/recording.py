@@ -8,13 +8,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from spanward.errors import InputError
-from spanward.times import HOUR_NS, SECOND_NS, readable
+from spanward.times import DATED_FROM_NS, SECOND_NS, readable
 from spanward.traces.columns import NotARecording
 from spanward.traces.options import ReadOptions
 from spanward.traces.sources import SUFFIXES, ArchiveReader, Reader, blaming, is_hidden, sources
 from spanward.traces.trace import Trace
 
-DATED_FROM_NS = 10 * 8766 * HOUR_NS  # earlier times count from the start of a recording, not from 1970
 _OVERLAP_NS = 10 * SECOND_NS
 
 
@@ -83,14 +82,20 @@ class Recording:
         self._on_progress(self._finished / len(self._files))
 
     def _in_turn(self, files: list[tuple[int, str, Reader]]) -> Iterator[Trace]:
-        ends_ns: dict[tuple[str, str], int] = {}
-        for start_ns, name, reader in files:
-            taken_ns = dict(ends_ns)
-            for trace in self._read(name, reader):
-                channel = trace.node, trace.axes
-                trace = replace(trace, start_ns=trace.start_ns + max(0, taken_ns.get(channel, 0) - start_ns))
-                ends_ns[channel] = max(ends_ns.get(channel, 0), trace.end_ns)
-                yield trace
+        """Files of the same nodes follow each other; files of other nodes run beside them."""
+        series: dict[tuple[str, ...], list[tuple[int, str, Reader]]] = {}
+        for file in files:
+            series.setdefault(file[2].nodes, []).append(file)
+
+        def chained(chain: list[tuple[int, str, Reader]]) -> Iterator[Trace]:
+            end_ns = 0
+            for start_ns, name, reader in chain:
+                delay_ns = max(0, end_ns - start_ns)
+                for trace in self._read(name, reader):
+                    end_ns = max(end_ns, trace.end_ns + delay_ns)
+                    yield replace(trace, start_ns=trace.start_ns + delay_ns)
+
+        return heapq.merge(*map(chained, series.values()), key=lambda trace: trace.start_ns)
 
     def _merged(self, files: list[tuple[int, str, Reader]]) -> Iterator[Trace]:
         """A file is opened when its time comes, so thousands need no more memory than those that overlap."""

@@ -26,6 +26,8 @@ RANGE_KEY = b"range_g"
 
 
 class Reader(Protocol):
+    nodes: tuple[str, ...]
+
     def start_ns(self) -> int: ...
     def traces(self) -> Iterator[Trace]: ...
 
@@ -66,7 +68,7 @@ def sources(path: Path) -> list[Source]:
         with path.open("rb") as file:
             magic = file.read(4)
         if magic[:2] == b"\x1f\x8b":
-            return [Source(str(path), lambda: cast(IO[bytes], gzip.open(path)))]  # noqa: SIM115
+            return [Source(str(path), lambda: cast(IO[bytes], gzip.open(path)))]
         if magic != b"PK\3\4":
             return [Source(str(path), lambda: path.open("rb"))]
         with zipfile.ZipFile(path) as zipped:
@@ -111,6 +113,7 @@ class _ParquetTable:
 
 class ArchiveReader:
     def __init__(self, source: Source) -> None:
+        self.nodes: tuple[str, ...] = ()
         self._source = source
 
     def start_ns(self) -> int:

@@ -36,6 +36,7 @@ class TableReader:
         self._options = options
         self._note = note
         self._layout = lay_out(table.titles, options.unit)
+        self.nodes = tuple(node.node for node in self._layout.nodes)
         if not self._layout.time and options.rate_hz is None:
             raise InputError("no time column. Name one 'time', or pass --rate.")
         if self._layout.left_out:

@@ -1,0 +1,58 @@
+"""Random simulated bridges. Seeds below 1000 were used while developing; the benchmarks draw from 1000 up."""
+
+import numpy as np
+import scipy.optimize
+from msgspec.structs import replace
+
+from spanward.times import HOUR_NS
+from spanward_sim.scenario import Bridge, Damage, Traffic, Weather
+from spanward_sim.structure import Deck
+
+FIRST_UNSEEN_SEED = 1000
+YEAR_START_NS = 1_735_689_600 * 10**9  # 2025
+
+
+def random_bridge(seed):
+    """A bridge with five vertical nodes, and when its story starts: some day from May to September."""
+    random = np.random.default_rng(seed)
+    spans_m = tuple(
+        (random.uniform(22, 45) * random.uniform(0.75, 1.1, random.integers(2, 5))).round(1).tolist()
+    )
+    first_hz = float(np.clip(130 / max(spans_m) * random.uniform(0.8, 1.2), 2.2, 7))
+    bridge = Bridge(
+        id=f"bridge{seed}",
+        spans_m=spans_m,
+        mass_kg_per_m=random.uniform(7000, 16_000),
+        first_bending_hz=first_hz,
+        first_torsion_hz=first_hz * random.uniform(1.8, 3),
+        first_lateral_hz=first_hz * random.uniform(1.1, 1.6),
+        damping_ratio=random.uniform(0.008, 0.02),
+        sensor=str(random.choice(["adxl355", "lis344alh"])),
+        axes="z",
+        traffic=Traffic(random.uniform(3000, 20_000), random.uniform(0.05, 0.2), random.uniform(60, 110)),
+        weather=Weather(
+            mean_c=random.uniform(10, 16),
+            season_k=random.uniform(6, 10),
+            day_k=random.uniform(3, 6),
+            lag_h=random.uniform(2, 8),
+            frequency_per_k=-random.uniform(0.0004, 0.0015),
+        ),
+    )
+    return bridge, YEAR_START_NS + int(random.integers(120, 260)) * 24 * HOUR_NS
+
+
+def damaged(bridge, position_m, drop, after_h=0.0, family="bending", modes=None):
+    """The bridge with a local loss of stiffness that lowers the most affected of `modes` by `drop`.
+
+    By default those are the family's first, one for each span.
+    """
+    damage = Damage(position_m, 0.5, after_h=after_h, affects=(family,))
+    deck = Deck(replace(bridge, damage=(damage,)))
+    healthy = deck.modes([0.0])
+    watched = np.flatnonzero(healthy.families == family)[: modes or len(bridge.spans_m)]
+
+    def excess(loss):
+        return (1 - deck.modes([loss]).frequencies_hz / healthy.frequencies_hz)[watched].max() - drop
+
+    loss = round(scipy.optimize.brentq(excess, 0, 0.95, xtol=1e-4), 3)
+    return replace(bridge, damage=(replace(damage, stiffness_loss=loss),))

@@ -1,0 +1,1 @@
+"""The `spanward` command. `replaying` and `demo` are where the roles meet."""

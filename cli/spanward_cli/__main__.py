@@ -1,0 +1,3 @@
+from spanward_cli.main import main
+
+main()

@@ -1,0 +1,15 @@
+from spanward_cli.options import ConfigFile
+from spanward_cli.terminal import start_daemon
+
+
+def run(config_file: ConfigFile = None) -> None:
+    """Run the cloud: keep the record, raise alarms, and serve the console."""
+    stop = start_daemon()
+    from spanward_cli.config import load_config
+
+    config = load_config(config_file)
+    from spanward_cloud.daemon import run_cloud
+
+    run_cloud(
+        config.cloud, config.gateway.uplink or config.mqtt, config.structures, config.data_dir / "cloud", stop
+    )

@@ -1,0 +1,44 @@
+from spanward_cli.options import Json, Order, Paths, Rate, Unit, Zone
+from spanward_cli.terminal import print_json, print_table
+
+
+def run(
+    paths: Paths,
+    rate: Rate = None,
+    unit: Unit = None,
+    timezone: Zone = None,
+    date_order: Order = None,
+    as_json: Json = False,
+) -> None:
+    """Show what a recording holds."""
+    from spanward.times import iso, readable, readable_duration
+    from spanward.traces.summary import summarise
+    from spanward_cli.reading import reading
+
+    with reading(rate, unit, timezone, date_order) as files:
+        recording = files.open(paths)
+        channels = summarise(recording)
+    start_ns, end_ns = min(c.start_ns for c in channels), max(c.end_ns for c in channels)
+    if as_json:
+        keys = ("node", "axis", "rate_hz", "samples", "rms_g", "peak_g", "mean_g", "gaps")
+        listed = [{key: getattr(channel, key) for key in keys} for channel in channels]
+        print_json({"channels": listed, "start": iso(start_ns), "end": iso(end_ns), "notes": recording.notes})
+        return
+    print(f"From {readable(start_ns)} to {readable(end_ns)}")
+    print_table(
+        ("node", "axis", "rate (Hz)", "samples", "length", "gaps", "RMS (mg)", "peak (mg)", "mean (g)"),
+        (
+            (
+                c.node,
+                c.axis,
+                f"{c.rate_hz:g}",
+                f"{c.samples:,}",
+                readable_duration(c.duration_s),
+                c.gaps,
+                f"{1000 * c.rms_g:.3f}",
+                f"{1000 * c.peak_g:.2f}",
+                f"{c.mean_g:.4f}",
+            )
+            for c in channels
+        ),
+    )

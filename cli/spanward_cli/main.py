@@ -1,0 +1,51 @@
+"""The entry point. Commands import what they need when they run, so that --help is instant."""
+
+import os
+import sys
+
+import typer
+
+from spanward.errors import InputError
+from spanward_cli.commands import (
+    cloud,
+    commission,
+    demo,
+    evaluate,
+    gateway,
+    inspect,
+    modes,
+    replay,
+    sim,
+    train,
+)
+
+_CLOUD_EXTRA = {
+    "amqtt", "charset_normalizer", "dateutil", "fastapi", "grafana_client", "influxdb_client",
+    "jinja2", "plotly", "pyarrow", "torch", "urllib3", "uvicorn",
+}  # fmt: skip
+
+app = typer.Typer(
+    help="Watch bridges for changes in their vibration. Start with `spanward demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (demo, inspect, modes, commission, train, evaluate, replay, sim, gateway, cloud):
+    app.command(module.__name__.rpartition(".")[2])(module.run)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small: more threads only contend
+    try:
+        app(prog_name="spanward")
+    except InputError as error:
+        problem = str(error)
+    except OSError as error:
+        problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except ModuleNotFoundError as error:
+        if error.name not in _CLOUD_EXTRA:
+            raise
+        problem = f'this command needs {error.name}. In a clone of Spanward, run: pip install ".[cloud]"'
+    print(f"Error: {problem}", file=sys.stderr)
+    sys.exit(2)

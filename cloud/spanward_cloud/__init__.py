@@ -1,0 +1,1 @@
+"""The record, the alarms, training, and what the operator sees."""

@@ -1,0 +1,1 @@
+"""The built-in console, and the page furniture that reports share with it."""

@@ -1,0 +1,1 @@
+"""Alarms as Grafana annotations, and the dashboard that shows them."""

@@ -1,0 +1,74 @@
+"""An impact or earthquake is an alarm at once. The modes before and after are compared as soon as there are any."""
+
+import math
+import statistics
+
+import msgspec
+
+from spanward.detect.tracking import match
+from spanward.times import HOUR_NS, readable
+from spanward.wire.messages import Jolt, Survey, SurveyedMode
+from spanward_cloud.alarms import Finding
+
+_LASTS_NS = 24 * HOUR_NS
+_SURVEYS_COMPARED = 3
+_MODES_COMPARED = 3
+_CHANGED = 0.01
+
+
+class ImpactWatch(msgspec.Struct):
+    before: list[tuple[SurveyedMode, ...]] = []
+    after: list[tuple[SurveyedMode, ...]] = []
+    first_ns: int | None = None
+    last_ns: int = 0
+    hardest: dict[str, Jolt] = {}  # by node
+
+    def jolt(self, jolt: Jolt) -> None:
+        self.first_ns = self.first_ns or jolt.end_ns
+        self.last_ns, self.after = jolt.end_ns, []
+        if jolt.node not in self.hardest or jolt.peak_g > self.hardest[jolt.node].peak_g:
+            self.hardest[jolt.node] = jolt
+
+    def take(self, survey: Survey) -> None:
+        if self.first_ns and self.after and survey.end_ns - self.last_ns > _LASTS_NS:
+            self.first_ns, self.hardest, self.before = None, {}, self.after
+        if survey.modes and (self.first_ns is None or survey.end_ns < self.first_ns):
+            self.before = [*self.before, survey.modes][-_SURVEYS_COMPARED:]
+        elif self.first_ns and survey.start_ns >= self.last_ns and len(self.after) < _SURVEYS_COMPARED:
+            self.after.append(survey.modes)
+
+    @property
+    def finding(self) -> Finding | None:
+        if self.first_ns is None:
+            return None
+        jolts = sorted(self.hardest.values(), key=lambda jolt: (-jolt.peak_g, jolt.node))
+        message = (
+            f"Impact or earthquake at {readable(self.first_ns)}: inspect the structure. Node {jolts[0].node} "
+            f"reached {jolts[0].peak_g:.2g} g on its {jolts[0].axis} axis, {jolts[0].over_usual:.0f} times as hard as "
+            f"the heaviest traffic, and {len(jolts)} node(s) felt it. {self._comparison()}"
+        )
+        return Finding("impact", tuple(jolt.node for jolt in jolts), message, self.first_ns, message)
+
+    def _comparison(self) -> str:
+        if not self.after:
+            return "The modes will be compared once a full record follows."
+        known = self.before[-1] if self.before else ()
+        hertz, shapes = [mode.frequency_hz for mode in known], [mode.shape for mode in known]
+        before, after = (
+            zip(*(match(hertz, shapes, modes, 0.15) for modes in side), strict=True)
+            for side in (self.before, self.after)
+        )
+        changes = []
+        for earlier, later in zip(before, after, strict=False):
+            if any(earlier) and any(later):
+                was_hz, now_hz = (
+                    statistics.median(m.frequency_hz for m in side if m) for side in (earlier, later)
+                )
+                changes.append((was_hz, math.log(now_hz / was_hz)))
+        changes = changes[:_MODES_COMPARED]
+        if not changes:
+            return "No mode was found both before and after, so they cannot be compared."
+        listed = ", ".join(f"{was_hz:.3g} Hz {change:+.1%}" for was_hz, change in changes)
+        moved = any(abs(change) >= _CHANGED for _, change in changes)
+        outcome = "have changed" if moved else f"are within {_CHANGED:.0%} of before"
+        return f"Over {len(self.after)} record(s) since, the lowest modes {outcome}: {listed}."

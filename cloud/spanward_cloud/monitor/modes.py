@@ -1,0 +1,115 @@
+"""The modes as a witness: each known mode's frequency over hours, after temperature."""
+
+import statistics
+
+import msgspec
+import numpy as np
+
+from spanward.detect.baseline import Baseline, KnownMode
+from spanward.detect.evidence import HORIZONS_H, Reading, modal_evidence
+from spanward.detect.thermal import Deck, follow
+from spanward.times import HOUR_NS
+from spanward.wire.messages import Survey, SurveyedMode
+
+_FROZEN_RISE = 0.025  # of the typical mode, beyond what temperature explains
+
+
+def reading_of(
+    survey: Survey, baseline: Baseline, deck: Deck | None
+) -> tuple[Reading, list[tuple[float, SurveyedMode] | None]]:
+    tracked = baseline.track(survey.modes, deck.deck_c if deck else None)
+    changes = [found[0] if found else None for found in tracked]
+    if deck is None:
+        return Reading(survey.end_ns, changes, None, 0.0, False), tracked
+    return Reading(survey.end_ns, changes, deck.deck_c, deck.doubt_k, deck.may_be_frozen), tracked
+
+
+def next_deck(deck: Deck | None, survey: Survey, baseline: Baseline) -> Deck | None:
+    air_c = survey.temperature_c()
+    return None if air_c is None or baseline.lag is None else follow(deck, baseline.lag, survey.end_ns, air_c)
+
+
+class ModalWitness(msgspec.Struct):
+    deck: Deck | None = None
+    readings: list[Reading] = []
+    growths: list[dict[str, float]] = []  # by channel, for each reading
+    evidence: list[float | None] = []  # by known mode
+    rise: float = 0.0
+
+    def weather_doubt(self, survey: Survey, baseline: Baseline) -> str | None:
+        """Follow the temperature, and say why it rules this survey out, if it does."""
+        self.deck = next_deck(self.deck, survey, baseline)
+        if self.deck is None or baseline.knows(self.deck):
+            return None
+        if self.deck.may_be_frozen:
+            return "frost beyond what was learned"
+        return f"{self.deck.deck_c:.0f} °C is far outside the {baseline.coldest_c:.0f} to {baseline.warmest_c:.0f} °C that were learned"
+
+    def take(self, survey: Survey, baseline: Baseline) -> Reading | str | None:
+        """The reading; or why it cannot count; or None if no watched mode was found."""
+        reading, tracked = reading_of(survey, baseline, self.deck)
+        changes = [
+            c
+            for c, mode in zip(reading.changes, baseline.modes, strict=True)
+            if c is not None and mode.watched
+        ]
+        if not changes:
+            return None
+        unseen = (
+            0.0
+            if self.deck
+            else baseline.unseen_k * statistics.median(abs(mode.per_k) for mode in baseline.modes)
+        )
+        if statistics.median_low(changes) > _FROZEN_RISE + unseen:
+            return "it is stiffer than temperature explains, as with frost or seized bearings"
+        kept = [0 < survey.end_ns - old.time_ns < HORIZONS_H[-1] * HOUR_NS for old in self.readings]
+        self.readings = [old for old, keep in zip(self.readings, kept, strict=True) if keep] + [reading]
+        self.growths = [old for old, keep in zip(self.growths, kept, strict=True) if keep]
+        self.growths.append(_growths(baseline, tracked))
+        weighed = modal_evidence(self.readings, baseline)
+        self.evidence = [None if np.isnan(value) else value for value in weighed.evidence.tolist()]
+        self.rise = float(np.nan_to_num(weighed.rises).max())
+        return reading
+
+    def onset(self, mode: int) -> int:
+        """The reading from which a step down best explains that mode's history."""
+        drops = -np.array([reading.changes[mode] for reading in self.readings], float)
+        totals = np.nancumsum(drops[::-1])
+        counts = np.maximum(np.cumsum(np.isfinite(drops[::-1])), 2)
+        return len(drops) - 1 - int((totals / np.sqrt(counts)).argmax())
+
+    def change_since(self, mode: int, first: int) -> float | None:
+        changes = [
+            change for reading in self.readings[first:] if (change := reading.changes[mode]) is not None
+        ]
+        return statistics.median(changes) if changes else None
+
+    def nearest_nodes(self, mode: KnownMode, first: int) -> list[str]:
+        """A span that softens takes a larger share of the lowest mode, and a mode that moves lives there."""
+        axis = _main_axis(mode)
+        scores = {}
+        for channel, amplitude in mode.shape.items():
+            if channel.endswith(axis):
+                growths = [growth[channel] for growth in self.growths[first:] if channel in growth]
+                scores[channel[:-2]] = (statistics.median(growths) if growths else 0.0) + 0.01 * amplitude**2
+        return sorted(scores, key=lambda node: -scores[node])
+
+
+def _main_axis(mode: KnownMode) -> str:
+    return max(mode.shape, key=lambda channel: abs(mode.shape[channel]))[-1]
+
+
+def _growths(baseline: Baseline, tracked: list[tuple[float, SurveyedMode] | None]) -> dict[str, float]:
+    """For each direction, how its lowest mode has grown at each node."""
+    growths = {}
+    for axis in "xyz":
+        lowest = next(
+            (n for n, mode in enumerate(baseline.modes) if mode.watched and _main_axis(mode) == axis), None
+        )
+        if lowest is not None and (found := tracked[lowest]):
+            known, now = baseline.modes[lowest].shape, found[1].shape
+            channels = [channel for channel in known if channel.endswith(axis) and channel in now]
+            was, has = (np.abs([shape[channel] for channel in channels]) for shape in (known, now))
+            was, has = was / (np.linalg.norm(was) + 1e-12), has / (np.linalg.norm(has) + 1e-12)
+            growths |= dict(zip(channels, ((has - was) / (was + 0.1)).round(4).tolist(), strict=True))
+    return growths

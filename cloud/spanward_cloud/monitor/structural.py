@@ -1,0 +1,144 @@
+"""Two witnesses, one structural alarm. Either can raise it, and it tells what each says."""
+
+import msgspec
+
+from spanward.detect.baseline import Baseline
+from spanward.detect.evidence import Reading, Weather, weather_of
+from spanward.detect.model import Description
+from spanward.times import HOUR_NS, SECOND_NS, readable
+from spanward.wire.messages import Result, Survey
+from spanward_cloud.alarms import Finding
+from spanward_cloud.monitor.modes import ModalWitness
+from spanward_cloud.monitor.network import NetworkWitness
+
+WATCH_FROM = 0.75
+_CLEARS_BELOW = 0.3
+_EVIDENCE_LASTS_NS = 7 * HOUR_NS
+_SHORTEST_SURVEY_NS = 60 * SECOND_NS
+_STRANGER = "its vibration is not what the model knows: the wrong model, or a very large change"
+
+
+class Assessment(msgspec.Struct, frozen=True):
+    """Where things stood after a survey. Evidence of 1 is an alarm; None is a witness that cannot speak."""
+
+    time_ns: int = 0
+    lsnn: float | None = None
+    modes: float | None = None
+    doubt: str | None = "too few records so far"
+    changes: dict[str, float] = {}  # of the watched modes in this survey, by their frequency in hertz
+
+    @property
+    def evidence(self) -> float:
+        return max(self.lsnn or 0.0, self.modes or 0.0, 0.0)
+
+
+class StructuralWatch(msgspec.Struct):
+    modal: ModalWitness = msgspec.field(default_factory=ModalWitness)
+    networks: dict[str, NetworkWitness] = {}  # by node
+    recognised: bool = False
+    blamed: int | None = None  # the mode with the most evidence for the alarm
+    assessment: Assessment = Assessment()
+    finding: Finding | None = None
+
+    def hold(self, result: Result) -> None:
+        self.networks.setdefault(result.node, NetworkWitness()).hold(result)
+
+    def take(self, survey: Survey, described: Description, left_out: set[str]) -> None:
+        baseline = described.baseline
+        sound = {health.node for health in survey.nodes if not health.fault} - left_out
+        doubt = self.modal.weather_doubt(survey, baseline) or self._stranger(sound)
+        doubt = doubt or (None if sound else "faulty sensors")
+        reading = None
+        if not doubt and survey.end_ns - survey.start_ns >= _SHORTEST_SURVEY_NS:
+            taken = self.modal.take(survey, baseline)
+            doubt, reading = (taken, None) if isinstance(taken, str) else (None, taken)
+        for node, network in self.networks.items():
+            if network.take(survey, node in sound and not doubt):
+                network.weigh(node, described, self._weather(baseline))
+            elif node in left_out or not (network.history and _fresh(network.history[-1].time_ns, survey)):
+                network.evidence = None
+        lsnn = max((n.evidence for n in self.networks.values() if n.evidence is not None), default=None)
+        modes = None
+        if self.modal.readings and _fresh(self.modal.readings[-1].time_ns, survey):
+            modes = max((value for value in self.modal.evidence if value is not None), default=None)
+        if not doubt and lsnn is None and modes is None:
+            doubt = "too few records so far" if reading else "too little traffic"
+        self.assessment = Assessment(survey.end_ns, lsnn, modes, doubt, _changes(reading, baseline))
+        if not doubt and self.assessment.evidence >= 1:
+            self.finding = self._explain(baseline)
+        elif not doubt and self.assessment.evidence < _CLEARS_BELOW and self._as_sighted_as_when_raised():
+            self.finding = self.blamed = None
+
+    def _stranger(self, sound: set[str]) -> str | None:
+        """Once a structure has been recognised, a change in it is evidence and no longer a doubt."""
+        doubts = [
+            network.doubt() for node, network in self.networks.items() if node in sound and network.doubts
+        ]
+        if 2 * doubts.count("unfamiliar") > len(doubts):
+            return None if self.recognised else _STRANGER
+        self.recognised |= any(len(network.history) >= 6 for network in self.networks.values())
+        return None
+
+    def _as_sighted_as_when_raised(self) -> bool:
+        """An alarm must not clear because the mode that raised it can no longer be seen."""
+        return self.blamed is None or self.modal.evidence[self.blamed] is not None
+
+    def _weather(self, baseline: Baseline) -> Weather:
+        if self.modal.readings:
+            return weather_of(self.modal.readings[-12:], baseline)
+        deck = self.modal.deck
+        return Weather(True, deck.deck_c, deck.doubt_k, False) if deck else weather_of([], baseline)
+
+    def _explain(self, baseline: Baseline) -> Finding:
+        modal, assessment = self.modal, self.assessment
+        by_network = sorted(self.networks, key=lambda node: (-(self.networks[node].evidence or 0), node))
+        strongest = max(range(len(modal.evidence)), key=lambda n: modal.evidence[n] or 0, default=None)
+        if strongest is not None and (modal.evidence[strongest] or 0) >= _CLEARS_BELOW:
+            self.blamed = strongest
+            first = modal.onset(strongest)
+            since_ns = modal.readings[first].time_ns
+            nodes = modal.nearest_nodes(baseline.modes[strongest], first)
+            moved = [
+                f"{mode.frequency_hz:.3g} Hz {change:+.1%}"
+                for n, mode in enumerate(baseline.modes)
+                if (n == strongest or (modal.evidence[n] or 0) >= 0.6)
+                and (change := modal.change_since(n, first))
+            ]
+            after = "after temperature" if modal.deck else "with no thermometer"
+            modes_say = f"Modes, {after}: {', '.join(moved[:6])} (evidence {assessment.modes or 0:.1f})."
+        else:
+            nodes = by_network
+            history = self.networks[nodes[0]].history
+            calm = [n for n, scores in enumerate(history[:-1]) if 4 * scores.damaged < scores.windows]
+            since_ns = history[calm[-1] + 1 if calm else 0].time_ns
+            modes_say = "Modes: " + (
+                "too few found to say." if assessment.modes is None else "no clear change."
+            )
+        since_ns = min(since_ns, self.finding.since_ns) if self.finding else since_ns
+        recent = [
+            scores for n in self.networks.values() for scores in n.history if scores.time_ns >= since_ns
+        ]
+        lsnn_says = "LSNN: cannot say."
+        if assessment.lsnn is not None:
+            damaged, windows = (
+                sum(scores.damaged for scores in recent),
+                sum(scores.windows for scores in recent),
+            )
+            lsnn_says = f"LSNN: {damaged} of {windows} windows look damaged (evidence {assessment.lsnn:.1f})."
+        message = (
+            f"The structure has changed since about {readable(since_ns)}: inspect it, first near node {nodes[0]}. "
+            f"{modes_say} {lsnn_says}"
+        )
+        witnesses = [(evidence or 0) >= 1 for evidence in (assessment.modes, assessment.lsnn)]
+        return Finding("structural", tuple(nodes[:5]), message, since_ns, f"{nodes[0]} {witnesses}")
+
+
+def _fresh(time_ns: int, survey: Survey) -> bool:
+    return 0 <= survey.end_ns - time_ns < _EVIDENCE_LASTS_NS
+
+
+def _changes(reading: Reading | None, baseline: Baseline) -> dict[str, float]:
+    pairs = zip(baseline.modes, reading.changes, strict=True) if reading else ()
+    return {
+        f"{mode.frequency_hz:.3f}": change for mode, change in pairs if mode.watched and change is not None
+    }

@@ -1,0 +1,1 @@
+"""Models from recordings. Only `fit` needs torch."""

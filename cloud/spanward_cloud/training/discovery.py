@@ -1,0 +1,66 @@
+"""Finding the modes that recur from survey to survey."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from spanward.detect.tracking import likeness, shape_table
+from spanward.wire.messages import Survey, SurveyedMode
+
+_MOST_SURVEYS = 120
+_LEAST_PRESENCE = 0.1
+
+
+def recurring_modes(surveys: Sequence[Survey]) -> list[tuple[SurveyedMode, float]]:
+    """Each typical mode, lowest first, with the share of surveys that hold it."""
+    sample = [survey for survey in surveys if survey.modes]
+    sample = sample[:: -(-len(sample) // _MOST_SURVEYS) or 1]
+    modes = [mode for survey in sample for mode in survey.modes]
+    if not modes:
+        return []
+    origins = np.repeat(np.arange(len(sample)), [len(survey.modes) for survey in sample])
+    shapes = shape_table([mode.shape for mode in modes], channels_of(modes))
+    logs = np.log([mode.frequency_hz for mode in modes])
+    apart, alike = np.abs(logs[:, np.newaxis] - logs), likeness(shapes, shapes)
+    closeness = np.maximum(1 - apart / 0.02 - (1 - alike) / 0.3, 0)
+    free = np.ones(len(modes), bool)
+    found: list[tuple[SurveyedMode, float]] = []
+    centres: list[int] = []
+    while free.any():
+        centre = int(((closeness @ free) * free).argmax())
+        near = np.flatnonzero(free & (apart[centre] < 0.03) & (alike[centre] > 0.7))
+        near = near[np.argsort(apart[centre, near] / 0.02 - alike[centre, near] / 0.1)]
+        members = near[
+            np.unique(origins[near], return_index=True)[1]
+        ]  # a close pair shows twice in one survey
+        free[members] = free[centre] = False
+        presence = len(members) / len(sample)
+        if closeness[centre, members].sum() < 0.25 * _LEAST_PRESENCE * len(sample):
+            break
+        # A peak that is sometimes split in two is one mode, and its echo would hide a drop.
+        echo = presence < 0.6 and any(
+            apart[centre, other] < 0.04 and alike[centre, other] > 0.85 for other in centres
+        )
+        if presence >= _LEAST_PRESENCE and not echo:
+            centres.append(centre)
+            found.append((typical([modes[centre], *(modes[member] for member in members)]), presence))
+    return sorted(found, key=lambda pair: pair[0].frequency_hz)
+
+
+def channels_of(modes: Sequence[SurveyedMode]) -> list[str]:
+    return list(dict.fromkeys(channel for mode in modes for channel in mode.shape))
+
+
+def typical(modes: Sequence[SurveyedMode]) -> SurveyedMode:
+    """The median of each property. Shapes are first brought to the sign and size of the first."""
+    channels = channels_of(modes)
+    shapes = np.array([[mode.shape.get(channel, np.nan) for channel in channels] for mode in modes])
+    guide = np.nan_to_num(shapes[0])
+    sizes = np.sqrt((np.isfinite(shapes) @ guide**2 + 1e-12) / (np.nansum(shapes**2, axis=1) + 1e-12))
+    shapes *= (sizes * np.where(np.nan_to_num(shapes) @ guide < 0, -1, 1))[:, np.newaxis]
+    shape = np.nanmedian(np.abs(shapes), axis=0) * np.where(np.nanmedian(shapes, axis=0) < 0, -1, 1)
+    return SurveyedMode(
+        float(np.median([mode.frequency_hz for mode in modes])),
+        float(np.median([mode.damping_ratio for mode in modes])),
+        dict(zip(channels, (shape / shape[np.abs(shape).argmax()]).round(4).tolist(), strict=True)),
+    )

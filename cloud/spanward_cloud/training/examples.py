@@ -1,0 +1,112 @@
+"""Gathered windows as network input, as they are or with damage synthesised."""
+
+import numpy as np
+
+from spanward.arrays import Array, Floats, Integers
+from spanward.detect.baseline import Baseline
+from spanward.detect.features import TOP_HZ, Bands, Features
+from spanward.detect.model import encode
+from spanward.detect.thermal import Deck, follow
+from spanward.detect.windows import Trigger
+from spanward.snn import LSNNParameters
+from spanward_cloud.training.gather import Windows
+
+MILDEST, WORST = 0.012, 0.04
+_MOST_BANDS = 8
+_FEWEST_CYCLES = 50  # in a window; with fewer, a bin is wider than the drops that matter
+
+
+def choose_bands(baseline: Baseline, trigger: Trigger, rate_hz: float) -> Bands:
+    """Round the modes that the judged axis sees and that can be measured best, the lowest having priority."""
+    top_hz = min(TOP_HZ, rate_hz / 2) / 1.1
+    modes = [mode for mode in baseline.modes if mode.frequency_hz < top_hz] or list(baseline.modes[:1])
+
+    def unfitness(number: int) -> tuple[bool, bool, bool, float]:
+        mode = modes[number]
+        seen = max(
+            (abs(v) for channel, v in mode.shape.items() if channel.endswith(trigger.axis)), default=1.0
+        )
+        slow = mode.frequency_hz * trigger.window_s < _FEWEST_CYCLES
+        return seen < 0.5, slow, not mode.watched, mode.scatter.noise * mode.frequency_hz**0.5 / mode.presence
+
+    ranked = sorted(range(len(modes)), key=unfitness)
+    chosen: list[int] = []
+    for number in ranked:
+        alone = all(
+            abs(modes[number].frequency_hz / modes[other].frequency_hz - 1) > 0.03 for other in chosen
+        )
+        if alone and len(chosen) < _MOST_BANDS and unfitness(number)[:3] == unfitness(ranked[0])[:3]:
+            chosen.append(number)
+    picked = [modes[number] for number in sorted(chosen)]
+    return Bands(
+        tuple(mode.frequency_hz for mode in picked),
+        tuple(float(np.clip(m.per_k, -0.01, 0.01)) for m in picked),
+    )
+
+
+def synthetic_drops(count: int, bands: int, random: np.random.Generator) -> Floats:
+    """One band falls by the whole severity, more often a low one, and each other by a random share of it."""
+    shares = random.random((count, bands)) ** 2
+    odds = 1 / np.arange(1, bands + 1)
+    shares[np.arange(count), random.choice(bands, count, p=odds / odds.sum())] = 1
+    return shares * random.uniform(MILDEST, WORST, (count, 1))
+
+
+def chance_ways(bands: int, baseline: Baseline) -> Floats:
+    """The likeliest ways for healthy bands to fall by chance, [ways, bands], each as rare as one mode falling by 1.
+
+    Either all fall together, or one leads and the rest follow as far as they are correlated with it.
+    """
+    if bands < 2 or baseline.lag is None:  # unmeasured temperature moves them all
+        return np.ones((1, 1))
+    common = min(1.0, baseline.common + 0.2)  # `common` is understated, and errors of temperature add to it
+    together = np.full(bands, np.sqrt(common + (1 - common) / bands))
+    return np.vstack([together, common + (1 - common) * np.eye(bands)])
+
+
+class Examples:
+    def __init__(
+        self,
+        windows: Windows,
+        features: Features,
+        trigger: Trigger,
+        parameters: LSNNParameters,
+        baseline: Baseline,
+    ) -> None:
+        """Windows from frost are dropped, as they get no say in operation either."""
+        decks = _decks(windows, baseline)
+        kept = np.array([deck is None or not deck.may_be_frozen for deck in decks], bool)
+        self.windows = windows if kept.all() else windows[kept]
+        self._warmer_k = np.array([deck.deck_c - baseline.reference_c if deck else 0.0 for deck in decks])[
+            kept
+        ]
+        self._features = features
+        self._window_s = trigger.window_s
+        self._parameters = parameters
+
+    def __len__(self) -> int:
+        return len(self.windows)
+
+    def inputs(self, rows: Integers, drops: Floats | float = 0.0) -> Array:
+        """Only bands can be lowered by `drops`."""
+        if isinstance(self._features, Bands):
+            spectra = self.windows.spectra[rows]
+            coefficients = self._features.coefficients(spectra, self._window_s, self._warmer_k[rows], drops)
+        else:
+            coefficients = self.windows.coefficients[rows]
+        return encode(coefficients, self._parameters)
+
+
+def _decks(windows: Windows, baseline: Baseline) -> list[Deck | None]:
+    latest: dict[str, Deck | None] = {}
+    decks = []
+    for node, end_ns, air_c in zip(
+        windows.nodes, windows.ends_ns.tolist(), windows.temperatures_c.tolist(), strict=True
+    ):
+        latest[node] = (
+            follow(latest.get(node), baseline.lag, end_ns, air_c)
+            if baseline.lag and not np.isnan(air_c)
+            else None
+        )
+        decks.append(latest[node])
+    return decks

@@ -1,0 +1,90 @@
+"""One pass over a recording, through the gateway's own windows and surveys, in bounded memory."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from spanward.arrays import Array, Flags, Floats, Integers
+from spanward.detect.features import flat_spectrum
+from spanward.detect.intervals import Collector
+from spanward.detect.survey import survey
+from spanward.detect.windows import Window, Windower
+from spanward.traces import Trace
+from spanward.wire.messages import Survey
+from spanward_cloud.training.presets import Preset
+
+_OVERLAP = 4  # gives a short recording enough examples; a long one is thinned again
+_MOST_WINDOWS = 20_000
+
+
+@dataclass(frozen=True)
+class Windows:
+    """In order of time, a row each."""
+
+    nodes: Array
+    starts_ns: Integers
+    ends_ns: Integers
+    rates_hz: Floats
+    temperatures_c: Floats  # NaN where unknown
+    spectra: Floats
+    coefficients: Floats  # of a thesis preset; otherwise empty
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __getitem__(self, rows: Flags | Integers) -> "Windows":
+        return Windows(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def split(self, share: float) -> tuple[Integers, Integers]:
+        """The rows of the earlier `share` and of the rest, with no sample in both."""
+        later_from_ns = self.starts_ns[min(int(len(self) * share), len(self) - 1)] if len(self) else 0
+        return np.flatnonzero(self.ends_ns <= later_from_ns), np.flatnonzero(self.starts_ns >= later_from_ns)
+
+
+def gather(traces: Iterable[Trace], preset: Preset) -> tuple[Windows, list[Survey]]:
+    """Windows of sound sensors only."""
+    windowers: dict[str, Windower] = {}
+    collector = Collector()
+    surveys: list[Survey] = []
+    rows: list[tuple[object, ...]] = []
+    seen, stride = 0, 1
+    for trace in traces:
+        if trace.node not in windowers:
+            windowers[trace.node] = Windower(preset.trigger, _OVERLAP)
+        for window in windowers[trace.node].push(trace):
+            if seen % stride == 0 and not window.clipped:
+                rows.append(_row(window, preset))
+            seen += 1
+            if len(rows) == _MOST_WINDOWS:
+                rows, stride = rows[::2], 2 * stride
+        surveys += [survey(interval, {})[0] for interval in collector.push(trace)]
+    surveys += [survey(interval, {})[0] for interval in collector.finish()]
+    windows = Windows(
+        *(map(np.array, zip(*rows, strict=True)) if rows else [np.zeros(0)] * len(fields(Windows)))
+    )
+    ends_ns = [each.end_ns for each in surveys]
+    faulty = [{health.node for health in each.nodes if health.fault} for each in surveys] + [set()]
+    sound = np.array(
+        [
+            n not in faulty[bisect_left(ends_ns, t)]
+            for n, t in zip(windows.nodes, windows.ends_ns, strict=True)
+        ],
+        bool,
+    )
+    order = np.argsort(windows.starts_ns, kind="stable")
+    return windows[order[sound[order]]], surveys
+
+
+def _row(window: Window, preset: Preset) -> tuple[object, ...]:
+    window_s = preset.trigger.window_s
+    return (
+        window.node,
+        window.start_ns,
+        window.end_ns,
+        window.rate_hz,
+        np.nan if window.temperature_c is None else window.temperature_c,
+        flat_spectrum(window, window_s),
+        preset.features.coefficients(window, window_s)[0] if preset.features else (),
+    )

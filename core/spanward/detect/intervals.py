@@ -1,0 +1,177 @@
+"""Gathering a structure's nodes into intervals of ten minutes, each node's samples on an even grid."""
+
+import math
+import statistics
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from spanward.arrays import Floats
+from spanward.dsp.spectra import resample
+from spanward.times import SECOND_NS
+from spanward.traces import Trace
+
+INTERVAL_S = 600.0
+_SHORTEST_S = 20.0
+_GRACE_NS = 90 * SECOND_NS  # how long the others wait for a node that lags
+_HIGHEST_COMMON_HZ = 128.0
+
+
+@dataclass(frozen=True, eq=False)
+class NodeSignal:
+    node: str
+    axes: str
+    rate_hz: float
+    values_g: Floats  # [axes, samples] from the start of the interval; NaN where missing
+    range_g: float | None
+    temperature_c: float | None
+    rate_error: float  # samples delivered over those that its stamps and its stated rate promise, less 1
+
+
+@dataclass(frozen=True, eq=False)
+class Interval:
+    start_ns: int
+    end_ns: int
+    nodes: list[NodeSignal]
+    astray: list[str]  # nodes that deliver, but stamped with quite other times
+
+    def on_common_grid(self) -> tuple[float, list[Floats]]:
+        """One rate, at most the slowest node's, and each node's values at that rate."""
+        slowest_hz = min(node.rate_hz for node in self.nodes)
+        rate_hz = slowest_hz / math.ceil(slowest_hz / _HIGHEST_COMMON_HZ)
+        samples = round((self.end_ns - self.start_ns) / SECOND_NS * rate_hz)
+        return rate_hz, [_resampled(node.values_g, samples) for node in self.nodes]
+
+
+def _resampled(values_g: Floats, samples: int) -> Floats:
+    if values_g.shape[1] == samples:
+        return values_g
+    result = np.full((len(values_g), samples), np.nan, np.float32)
+    ratio = samples / values_g.shape[1]
+    edges = np.flatnonzero(np.diff(np.isfinite(values_g[0]), prepend=False, append=False))
+    for start, stop in edges.reshape(-1, 2):  # stretch by stretch: no filter runs across a gap
+        first, last = round(start * ratio), round(stop * ratio)
+        if last - first >= 100:
+            mean_g = values_g[:, start:stop].mean(axis=1, keepdims=True)
+            result[:, first:last] = resample(values_g[:, start:stop] - mean_g, last - first) + mean_g
+    return result
+
+
+class Collector:
+    """An interval starts with the data, so a logger's ten minutes in every hour stay in one piece.
+
+    The majority of nodes sets the time: one wrong clock can neither stall an interval nor cut it short.
+    """
+
+    def __init__(self, length_s: float = INTERVAL_S) -> None:
+        self._length_ns = round(length_s * SECOND_NS)
+        self._held: dict[str, list[Trace]] = {}
+        self._held_s: dict[str, float] = {}
+        self._start_ns: int | None = None
+
+    def push(self, trace: Trace) -> list[Interval]:
+        if trace.node not in self._held:
+            self._start_ns = None
+        self._held.setdefault(trace.node, []).append(trace)
+        self._held_s[trace.node] = self._held_s.get(trace.node, 0) + len(trace) / trace.rate_hz
+        intervals = []
+        while self._held and self._is_due(trace):
+            intervals += self._close()
+        return intervals
+
+    def finish(self) -> list[Interval]:
+        intervals = []
+        while self._held:
+            intervals += self._close()
+        return intervals
+
+    def _start(self) -> int:
+        if self._start_ns is None:
+            firsts_ns = [traces[0].start_ns for traces in self._held.values()]
+            middle_ns = statistics.median_low(firsts_ns)
+            self._start_ns = min(
+                first_ns for first_ns in firsts_ns if first_ns >= middle_ns - self._length_ns / 2
+            )
+        return self._start_ns
+
+    def _is_due(self, trace: Trace) -> bool:
+        if self._held_s.get(trace.node, 0) * SECOND_NS > 2 * self._length_ns + _GRACE_NS:
+            return True  # its stamps stand still or the others have stopped, and memory is not endless
+        end_ns = self._start() + self._length_ns - 1000
+        if trace.end_ns < end_ns:
+            return False
+        ends_ns = [traces[-1].end_ns for traces in self._held.values()]
+        return min(ends_ns) >= end_ns or statistics.median_low(ends_ns) >= end_ns + _GRACE_NS
+
+    def _close(self) -> list[Interval]:
+        start_ns = self._start()
+        end_ns = start_ns + self._length_ns
+        inside: dict[str, list[Trace]] = {}
+        astray = []
+        for node, traces in sorted(self._held.items()):
+            own = [part for trace in traces if (part := _between(trace, start_ns, end_ns))]
+            later = [part for trace in traces if (part := _between(trace, end_ns, None))]
+            if own:
+                inside[node] = own
+            elif self._held_s[node] * SECOND_NS > self._length_ns / 2:
+                astray.append(node)
+                later = []
+            del self._held[node], self._held_s[node]
+            if later:
+                self._held[node], self._held_s[node] = later, sum(len(t) / t.rate_hz for t in later)
+        self._start_ns = None
+        end_ns = min(end_ns, max(traces[-1].end_ns for traces in inside.values()))
+        if end_ns - start_ns < _SHORTEST_S * SECOND_NS:
+            return []
+        return [
+            Interval(start_ns, end_ns, [_assembled(own, start_ns, end_ns) for own in inside.values()], astray)
+        ]
+
+
+def intervals(traces: Iterable[Trace], length_s: float = INTERVAL_S) -> Iterator[Interval]:
+    collector = Collector(length_s)
+    for trace in traces:
+        yield from collector.push(trace)
+    yield from collector.finish()
+
+
+def _between(trace: Trace, start_ns: int, end_ns: int | None) -> Trace | None:
+    first, last = (
+        len(trace)
+        if time_ns is None
+        else math.ceil((time_ns - trace.start_ns) * trace.rate_hz / SECOND_NS - 1e-3)
+        for time_ns in (start_ns, end_ns)
+    )
+    first, last = max(first, 0), min(last, len(trace))
+    return None if first >= last else trace if last - first == len(trace) else trace.part(first, last)
+
+
+def _assembled(traces: list[Trace], start_ns: int, end_ns: int) -> NodeSignal:
+    latest = max(reversed(traces), key=lambda trace: len(trace.axes))
+    rate_hz = latest.rate_hz
+    runs: list[list[Trace]] = []
+    for trace in traces:
+        if trace.axes == latest.axes and abs(trace.rate_hz / rate_hz - 1) < 1e-3:
+            if runs and trace.continues(runs[-1][-1]):
+                runs[-1].append(trace)
+            else:
+                runs.append([trace])
+    values_g = np.full(
+        (len(latest.axes), round((end_ns - start_ns) / SECOND_NS * rate_hz)), np.nan, np.float32
+    )
+    delivered_s = stamped_s = 0.0
+    for run in runs:
+        target = values_g[:, round((run[0].start_ns - start_ns) / SECOND_NS * rate_hz) :]
+        counts = np.concatenate([trace.counts for trace in run])[: target.shape[1]]
+        target[:, : len(counts)] = counts.T * run[0].scale_g
+        delivered_s += sum(len(trace) / trace.rate_hz for trace in run[:-1])
+        stamped_s += (run[-1].start_ns - run[0].start_ns) / SECOND_NS
+    # In whole hundredths, so that the mean does not depend on how the stream was cut.
+    readings = [(round(t.temperature_c * 100), len(t)) for t in traces if t.temperature_c is not None]
+    weight = sum(samples for _, samples in readings)
+    temperature_c = (
+        round(sum(value * samples for value, samples in readings) / weight) / 100 if weight else None
+    )
+    rate_error = round(delivered_s / stamped_s - 1, 5) if stamped_s > 100 else 0.0
+    return NodeSignal(latest.node, latest.axes, rate_hz, values_g, latest.range_g, temperature_c, rate_error)

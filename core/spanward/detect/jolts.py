@@ -1,0 +1,129 @@
+"""Impacts and earthquakes: half a second far harder than the hardest traffic, that rings on.
+
+A block's level is half its interquartile range, which a dozen wild values do not move. A step in the offset
+does move it, but only for one block, so the next must ring too.
+"""
+
+import numpy as np
+from numba import njit
+
+from spanward.arrays import Floats, Integers
+from spanward.times import SECOND_NS
+from spanward.traces import Trace
+from spanward.wire.messages import Axis, Jolt
+
+BLOCK_S = 0.5
+OVER_USUAL = 4.0
+_LEAST_G = 0.005
+# Until a day has passed, the heaviest lorry so far may be no lorry at all.
+_LEAST_G_AT_FIRST = 0.1
+_FIRST_S = 86_400.0
+_BLOCKS_PER_LESSON = 60  # traffic counts as usual only this much later, or a rising earthquake would teach it
+_BLOCKS_AFTER_JOLT = 120
+_AXES: tuple[Axis, ...] = ("x", "y", "z")
+# Rows of the state: the usual level, two stages on their way to it, and a block that waits for its ringing.
+_USUAL, _OLDER, _NEWER, _LEVEL, _PEAK = range(5)
+
+
+class JoltWatch:
+    """Follows one node. `usual_g` gives, by axis, the hardest level seen in commissioning."""
+
+    def __init__(self, usual_g: dict[str, float]) -> None:
+        self._state = np.zeros((5, 3))
+        self._counters = np.zeros(2, np.int64)  # blocks seen, and blocks left after a jolt
+        self._previous: Trace | None = None
+        self._rest: Integers | None = None
+        self._first_ns: int | None = None
+        self._taught = False
+        self.teach(usual_g)
+
+    def teach(self, usual_g: dict[str, float]) -> None:
+        self._taught |= bool(usual_g)
+        self._state[_USUAL] = np.maximum(self._state[_USUAL], [usual_g.get(axis, 0.0) for axis in _AXES])
+
+    def push(self, trace: Trace) -> list[Jolt]:
+        previous, self._previous = self._previous, trace
+        if self._first_ns is None:
+            self._first_ns = trace.start_ns
+        counts = trace.counts
+        if previous is None or previous.axes != trace.axes or not trace.continues(previous):
+            self._state[_LEVEL] = 0
+            self._block = max(8, round(BLOCK_S * trace.rate_hz))
+            self._columns = np.array(["xyz".index(axis) for axis in trace.axes])
+        elif self._rest is not None:
+            counts = np.concatenate([self._rest, counts])
+        whole = len(counts) - len(counts) % self._block
+        self._rest = counts[whole:] if whole < len(counts) else None
+        carried = len(counts) - len(trace)
+        known_from = 0.0 if self._taught else _FIRST_S - (trace.start_ns - self._first_ns) / SECOND_NS
+        found = _watch(
+            np.ascontiguousarray(counts),
+            trace.scale_g,
+            self._block,
+            self._columns,
+            known_from * trace.rate_hz + carried - 0.5,
+            self._state,
+            self._counters,
+        )
+        return [
+            Jolt(trace.node, _AXES[int(axis)], _whole_ms(trace.time_ns(int(end) - carried)), peak_g, over)
+            for end, axis, peak_g, over in found.tolist()
+        ]
+
+
+def _whole_ms(time_ns: int) -> int:
+    return (time_ns + 1000) // 1_000_000 * 1_000_000
+
+
+@njit(cache=True)
+def _watch(
+    counts: Integers,
+    scale_g: float,
+    block: int,
+    columns: Integers,
+    known_from: float,
+    state: Floats,
+    counters: Integers,
+) -> Floats:
+    """A row for each jolt: the sample at which it is confirmed, its axis, its peak, and its level over usual."""
+    found = np.empty((len(counts) // block // _BLOCKS_AFTER_JOLT + 1, 4))
+    jolts = 0
+    for start in range(0, len(counts) - block + 1, block):
+        counters[0] += 1
+        counters[1] = max(counters[1] - 1, 0)
+        if counters[0] % _BLOCKS_PER_LESSON == 0:
+            state[_USUAL] = np.maximum(state[_USUAL], state[_OLDER])
+            state[_OLDER] = state[_NEWER]
+            state[_NEWER] = 0
+        if start >= known_from:
+            least_g, over = _LEAST_G, OVER_USUAL
+        else:
+            least_g, over = _LEAST_G_AT_FIRST, OVER_USUAL + 40 / (1 + counters[0] / 240)
+        for column, axis in enumerate(columns):
+            values = counts[start : start + block, column]
+            usual_g, waiting_g = state[_USUAL, axis], state[_LEVEL, axis]
+            state[_LEVEL, axis] = 0
+            low = high = values[0]
+            for value in values:
+                low, high = min(low, value), max(high, value)
+            half_range_g = (float(high) - float(low)) * scale_g / 2
+            if (
+                half_range_g <= usual_g or counters[1] > 20
+            ):  # what outlasts a jolt by a minute is the new usual
+                continue
+            ordered = np.sort(values)
+            level_g = (float(ordered[3 * block // 4]) - float(ordered[block // 4])) * scale_g / 2
+            if waiting_g and level_g > max(usual_g, 0.15 * waiting_g):
+                peak_g = max(state[_PEAK, axis], half_range_g)
+                over_usual = max(level_g, waiting_g) / max(usual_g, _LEAST_G / 10)
+                found[jolts] = float(start + block), float(axis), peak_g, over_usual
+                jolts += 1
+                counters[1] = _BLOCKS_AFTER_JOLT
+                state[_OLDER:] = 0
+            elif counters[1]:
+                state[_USUAL, axis] = max(usual_g, level_g)
+            elif level_g > max(least_g, over * usual_g) and (usual_g or counters[0] > 2 * _BLOCKS_PER_LESSON):
+                state[_LEVEL, axis], state[_PEAK, axis] = level_g, half_range_g
+            else:
+                state[_NEWER, axis] = max(state[_NEWER, axis], level_g)
+    return found[:jolts]

@@ -1,0 +1,53 @@
+"""Each channel's noise, its strength in broad bands, and its tones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spanward.arrays import Floats
+from spanward.dsp import tones
+
+_BAND_CENTRES_HZ = np.array([2.0, 5.0, 12.0, 28.0])
+_LOCAL = 25.0  # a tone with this much more power than at any other node is not the structure's
+
+
+@dataclass(frozen=True)
+class Spectral:
+    noise_g: Floats  # [channels]
+    bands_g: Floats  # [channels, bands]
+    tones_hz: list[tuple[float, ...]]
+    local_tones_hz: list[tuple[float, ...]]
+
+
+def measure(signals_g: Floats, rate_hz: float, owners: list[int]) -> Spectral:
+    """`signals_g` is [channels, samples], NaN where missing; `owners` gives each channel's node."""
+    frequencies_hz, power = tones.block_power(signals_g, rate_hz)
+    present = np.isfinite(power[:, :, 0])
+    power[~present] = 0
+    # Broad and smooth, so that frost, which moves a mode by a tenth, hardly moves power between bands.
+    octaves = np.log2(np.maximum(frequencies_hz[:, np.newaxis], 1e-3) / _BAND_CENTRES_HZ)
+    banded = power @ np.exp(-((octaves / 0.8) ** 2)).astype(np.float32)
+    busyness = np.median(banded.sum(axis=2), axis=0)
+    busy = busyness >= np.median(busyness)
+    white = np.sort(power)[:, :, power.shape[2] // 2] * power.shape[2]
+    noise_g, bands_g = np.zeros(len(power)), np.zeros((len(power), len(_BAND_CENTRES_HZ)))
+    for channel, has in enumerate(present):
+        if has.any():
+            noise_g[channel] = np.sqrt(np.sort(white[channel, has])[has.sum() // 10])
+            chosen = has & busy if (has & busy).any() else has
+            bands_g[channel] = np.exp(np.log(banded[channel, chosen] + 1e-30).mean(axis=0) / 2)
+    steady = tones.tones(power)
+    everywhere, local = [], []
+    for channel, owner in enumerate(owners):
+        bins = np.flatnonzero(steady[channel])
+        others = np.not_equal(owners, owner)
+        elsewhere = (
+            np.quantile(power[:, :, bins][others], 0.25, axis=1).max(axis=0)
+            if others.any() and len(bins)
+            else np.inf
+        )
+        everywhere.append(tuple(frequencies_hz[bins].round(2).tolist()))
+        local.append(
+            tuple(frequencies_hz[bins[steady[channel, bins] > _LOCAL * elsewhere]].round(2).tolist())
+        )
+    return Spectral(noise_g, bands_g, everywhere, local)

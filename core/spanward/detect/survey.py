@@ -1,0 +1,124 @@
+"""An interval's survey: check each sensor, then identify the modes from the sound ones."""
+
+from collections.abc import Mapping
+from typing import cast
+
+import numpy as np
+from msgspec.structs import replace
+
+from spanward.arrays import Floats
+from spanward.detect.intervals import Interval, NodeSignal
+from spanward.detect.jolts import BLOCK_S
+from spanward.detect.sensors import spectral, timing
+from spanward.detect.sensors.signal import Blocks, blocks_of, own_fault
+from spanward.detect.sensors.usual import UsualNode, unusual
+from spanward.dsp import tones
+from spanward.dsp.modal import Identification, identify
+from spanward.times import SECOND_NS
+from spanward.wire.messages import Axis, ChannelHealth, Fault, NodeHealth, Survey, SurveyedMode
+
+_FEWEST_BLOCKS = 30
+_LEAST_SHARE_OF_RATE = 0.3  # a node much slower than the rest would cost them their higher modes
+
+
+def survey(interval: Interval, usual: Mapping[str, UsualNode]) -> tuple[Survey, Identification | None]:
+    astray = [
+        NodeHealth(node, None, (), fault=Fault("clock", "its clock is far from that of the other nodes"))
+        for node in interval.astray
+    ]
+    blocks = {signal.node: blocks_of(signal) for signal in interval.nodes}
+    signals = [s for s in interval.nodes if np.isfinite(blocks[s.node].highs_g[0]).sum() >= _FEWEST_BLOCKS]
+    if not signals:
+        return Survey(interval.start_ns, interval.end_ns, tuple(astray), ()), None
+    usual_hz = float(np.median([signal.rate_hz for signal in signals]))
+    slow = [signal for signal in signals if signal.rate_hz < _LEAST_SHARE_OF_RATE * min(usual_hz, 100)]
+    signals = [signal for signal in signals if signal not in slow]
+    astray += [
+        NodeHealth(s.node, s.temperature_c, (), fault=Fault("rate", f"it samples at only {s.rate_hz:g} Hz"))
+        for s in slow
+    ]
+    rate_hz, grids = Interval(interval.start_ns, interval.end_ns, signals, []).on_common_grid()
+    rests_g = [np.nanmean(blocks[signal.node].medians_g, axis=1, dtype=np.float64) for signal in signals]
+    values_g = np.vstack(
+        [grid - rest_g[:, None].astype(np.float32) for grid, rest_g in zip(grids, rests_g, strict=True)]
+    )
+    owners = [number for number, signal in enumerate(signals) for _ in signal.axes]
+    measured = spectral.measure(values_g, rate_hz, owners)
+    nodes = [
+        _health(signal, blocks[signal.node], rest_g, measured, owners.index(number), usual.get(signal.node))
+        for number, (signal, rest_g) in enumerate(zip(signals, rests_g, strict=True))
+    ]
+    nodes = _with_timing(nodes, signals, blocks, (interval.end_ns - interval.start_ns) / SECOND_NS)
+    changed = unusual([node for node in nodes if node.fault is None], usual)
+    nodes = [replace(node, fault=changed.get(node.node, node.fault)) for node in nodes]
+
+    sound = [row for row, owner in enumerate(owners) if nodes[owner].fault is None]
+    names = [f"{signal.node}_{axis}" for signal in signals for axis in signal.axes]
+    found = identify(values_g[sound], rate_hz, [owners[row] for row in sound])
+    modes = tuple(
+        SurveyedMode(
+            round(mode.frequency_hz, 6),
+            round(mode.damping_ratio, 5),
+            {
+                names[row]: round(v, 4)
+                for row, v in zip(sound, mode.shape.tolist(), strict=True)
+                if not np.isnan(v)
+            },
+        )
+        for mode in found.modes
+    )
+    return Survey(interval.start_ns, interval.end_ns, (*nodes, *astray), modes), found
+
+
+def _health(
+    signal: NodeSignal,
+    blocks: Blocks,
+    rest_g: Floats,
+    measured: spectral.Spectral,
+    first: int,
+    was: UsualNode | None,
+) -> NodeHealth:
+    """`first` is the node's first channel in `measured`."""
+    rows = range(first, first + len(signal.axes))
+    still = np.nanmax(blocks.highs_g - blocks.lows_g, axis=1) == 0
+    channels = tuple(
+        ChannelHealth(
+            cast(Axis, axis),
+            float(rest_g[own]),
+            0.0 if still[own] else float(measured.noise_g[row]),
+            float(np.nanmax(blocks.levels_g[own])),
+            tuple(measured.bands_g[row].tolist()),
+            measured.tones_hz[row],
+        )
+        for own, (axis, row) in enumerate(zip(signal.axes, rows, strict=True))
+    )
+    if was:
+        idle = "".join(channel.axis for channel in was.channels if channel.noise_g == 0)
+    else:  # exact zeros beside live axes are a one-axis sensor in a three-axis format
+        idle = "" if still.all() else "".join(c.axis for c in channels if c.noise_g == 0 and c.mean_g == 0)
+    fault = own_fault(signal, blocks, idle)
+    known_hz = [tone_hz for channel in was.channels for tone_hz in channel.tones_hz] if was else []
+    for tone_hz in (tone_hz for row in rows for tone_hz in measured.local_tones_hz[row]):
+        if all(abs(tone_hz - other_hz) > 2 * tones.WIDTH_HZ for other_hz in known_hz):
+            fault = fault or Fault("tone", f"it has a steady tone at {tone_hz:g} Hz that no other node feels")
+    if abs(signal.rate_error) >= timing.LARGEST_RATE_ERROR:
+        fault = fault or timing.rate_fault(signal.rate_error)
+    return NodeHealth(signal.node, signal.temperature_c, channels, fault=fault)
+
+
+def _with_timing(
+    nodes: list[NodeHealth], signals: list[NodeSignal], blocks: dict[str, Blocks], duration_s: float
+) -> list[NodeHealth]:
+    times_s = np.arange(0, duration_s, BLOCK_S)
+    envelopes = {}
+    for node, signal in zip(nodes, signals, strict=True):
+        levels_g = blocks[node.node].levels_g[-1]
+        if node.fault is None and np.isfinite(levels_g).mean() > 0.7:
+            block_s = max(8, round(BLOCK_S * signal.rate_hz)) / signal.rate_hz
+            envelopes[node.node] = timing.envelope(
+                np.interp(times_s, np.arange(len(levels_g)) * block_s, levels_g)
+            )
+    found = dict(zip(envelopes, timing.timing_faults(np.array(list(envelopes.values()))), strict=True))
+    return [
+        replace(n, kinship=found[n.node][0], fault=found[n.node][1]) if n.node in found else n for n in nodes
+    ]

@@ -1,0 +1,53 @@
+"""Output correlations, weighted so that traffic does not spoil them.
+
+One lorry would dominate a record, and while a vehicle is on the deck the response follows it and not the
+structure. So each instant is weighted by how little new excitation follows it, and the weighted signal is
+correlated with the untouched one. The correlations then decay exactly as the structure does, so damping stays
+unbiased, which it does not if the signal itself is flattened.
+"""
+
+import numpy as np
+import scipy.fft
+import scipy.linalg
+
+from spanward.arrays import Array, Floats
+from spanward.dsp.spectra import moving_mean
+
+_PREDICTOR_ORDER = 30
+_PREDICTED_CHANNELS = 4
+# Shares of the median and the mean error that bound the weights: the calmest instants hold only noise.
+_MEDIAN_FLOOR, _MEAN_FLOOR = 0.1, 0.03
+
+
+def calm_weights(signals: Floats, lags: int) -> Floats:
+    """A weight for each instant of `signals` [channels, samples]: the inverse of the local prediction error."""
+    power = np.zeros(signals.shape[1])
+    for signal in signals[:: -(-len(signals) // _PREDICTED_CHANNELS)].astype(np.float64):
+        covariance = np.array(
+            [signal[lag:] @ signal[: len(signal) - lag] for lag in range(_PREDICTOR_ORDER + 1)]
+        )
+        covariance[0] *= 1 + 1e-6
+        predictor = scipy.linalg.solve_toeplitz(covariance[:-1], covariance[1:])
+        error = np.convolve(signal, np.append(1, -predictor))[: len(signal)] ** 2
+        power += error / error.mean()
+    ahead = np.append(power[lags // 2 :], np.full(lags // 2, power[-lags:].mean()))
+    local = moving_mean(ahead, lags // 2)
+    weights = 1 / (local + _MEDIAN_FLOOR * np.median(local[local > 1e-9][::10]) + _MEAN_FLOOR * local.mean())
+    return (weights / weights.mean()).astype(np.float32)
+
+
+def block_spectra(signals: Floats, block: int, size: int, reach: int = 0) -> Array:
+    """Transforms [bins, channels, blocks] of successive blocks, each with `reach` samples of the next."""
+    count = -(-signals.shape[1] // block)
+    padded = np.zeros((len(signals), count * block + reach), np.float32)
+    padded[:, : signals.shape[1]] = signals
+    blocks = np.lib.stride_tricks.sliding_window_view(padded, block + reach, axis=1)[:, ::block]
+    return np.ascontiguousarray(scipy.fft.rfft(blocks, size).transpose(2, 0, 1))
+
+
+def correlations(signals: Floats, weights: Floats, lags: int) -> Floats:
+    """[lags, channels, channels]: the sum over t of y(t + lag) w(t) y(t)ᵀ."""
+    size = scipy.fft.next_fast_len(6 * lags, real=True)
+    later = block_spectra(signals, size - lags, size, lags)
+    earlier = block_spectra(signals * weights, size - lags, size)
+    return scipy.fft.irfft(later @ earlier.conj().transpose(0, 2, 1), size, axis=0)[:lags].astype(np.float64)

@@ -1,0 +1,161 @@
+"""From a record's signals to its modes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.fft
+import scipy.special
+
+from spanward.arrays import Array, Floats
+from spanward.dsp import tones
+from spanward.dsp.modal import subspace
+from spanward.dsp.modal.clocks import aligned
+from spanward.dsp.modal.correlation import block_spectra, calm_weights, correlations
+from spanward.dsp.spectra import resample
+
+SHORTEST_S = 20.0
+LAGS = 80
+SKIP = 2  # lags that the sensors' noise reaches
+_MOST_COMPONENTS = 20
+# Slow modes need long lags, so they are sought at a fraction of the rate: each pass has its divisor,
+# its top as a share of the full rate, and its highest model order.
+_PASSES = ((16, 0.012, 36), (3, 0.075, 36), (1, 0.45, 60))
+_LEAST_CYCLES = 40
+
+
+@dataclass(frozen=True)
+class Mode:
+    frequency_hz: float
+    damping_ratio: float
+    shape: Floats  # by channel, real, the largest 1; NaN for a dead channel
+
+
+@dataclass(frozen=True)
+class Identification:
+    modes: list[Mode]
+    poles: list[subspace.Poles]  # for a stabilisation diagram
+    frequencies_hz: Floats
+    spectrum: Floats  # summed over the channels, each scaled to the same power
+
+
+def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None) -> Identification:
+    """`signals` is [channels, samples], with NaN where samples are missing.
+
+    `nodes` says which channels share a clock. Without it, all do.
+    """
+    signals, scales = _standardised(signals)
+    live = scales > 0
+    if not live.any() or signals.shape[1] < max(SHORTEST_S * rate_hz, 5 * LAGS):
+        return Identification([], [], np.zeros(0), np.zeros(0))
+    signals = signals[live]
+    weights = calm_weights(signals, LAGS)
+    if nodes is not None:
+        signals = aligned(signals, rate_hz, np.asarray(nodes)[live], weights)
+    flattened = signals * np.sqrt(weights)
+    basis = np.linalg.eigh(flattened @ flattened.T)[1][:, : -_MOST_COMPONENTS - 1 : -1]
+    if len(signals) > _MOST_COMPONENTS:
+        signals, flattened = basis.T @ signals, basis.T @ flattened
+    else:
+        basis = np.eye(len(signals))
+    peaks = _Peaks(flattened, rate_hz)
+    tone_frequencies_hz, power = tones.block_power(signals, rate_hz)
+    tones_hz = tone_frequencies_hz[tones.tones(power).any(axis=0)]
+
+    modes, all_poles = [], []
+    kept: list[tuple[float, Array]] = []
+    low_hz = _LEAST_CYCLES * rate_hz / signals.shape[1]
+    for factor, top_share, order in _PASSES:
+        high_hz = top_share * rate_hz
+        samples = signals.shape[1] // factor
+        if factor == 1:
+            passed, passed_weights = signals, weights
+        elif samples >= 8 * LAGS and peaks.any_between(low_hz, high_hz):
+            passed = resample(signals, samples)
+            passed_weights = calm_weights(passed, LAGS // 2)
+        else:
+            continue
+        # Few channels need more lags to tell as many modes apart.
+        lags = max(LAGS, min(4 * LAGS // len(passed), samples // 20))
+        lagged = correlations(passed, passed_weights, lags + SKIP)[SKIP:]
+        found = subspace.poles(
+            lagged, rate_hz * samples / signals.shape[1], round(order * max(1, len(passed) / 13))
+        )
+        all_poles.append(found)
+        for group in subspace.stable_groups(found):
+            frequency_hz = float(np.median(found.frequencies_hz[group]))
+            damping = float(np.median(found.damping_ratios[group]))
+            shape = np.linalg.svd(found.shapes[group], full_matrices=False)[2][0]
+            if (
+                low_hz <= frequency_hz < high_hz
+                and damping > 0.0005
+                and not (np.abs(tones_hz - frequency_hz) < tones.WIDTH_HZ).any()
+                and not any(_same(frequency_hz, damping, shape, *other) for other in kept)
+                and peaks.stands_out(frequency_hz, damping, shape)
+            ):
+                kept.append((frequency_hz, shape))
+                whole = np.full(len(live), np.nan)
+                whole[live] = _real(basis @ shape) * scales[live]
+                modes.append(Mode(frequency_hz, damping, whole / whole[np.nanargmax(np.abs(whole))]))
+        low_hz = 0.95 * high_hz  # the passes overlap, so that no mode falls between them
+    return Identification(
+        sorted(modes, key=lambda mode: mode.frequency_hz), all_poles, peaks.frequencies_hz, peaks.total
+    )
+
+
+def _standardised(signals: Floats) -> tuple[Floats, Floats]:
+    """Zero mean and unit power, with zeros for what is missing; and each channel's scale, 0 if it is dead."""
+    result, scales = np.zeros(signals.shape, np.float32), np.zeros(len(signals))
+    for channel, signal in enumerate(signals):
+        present = np.isfinite(signal)
+        values = signal if present.all() else signal[present]
+        if len(values) > 5 * LAGS and values.min() < values.max():
+            centred = values - values.mean()
+            scales[channel] = np.sqrt(centred @ centred / len(centred))
+            result[channel, slice(None) if values is signal else present] = centred / scales[channel]
+    return result, scales
+
+
+def _same(frequency_hz: float, damping: float, shape: Array, other_hz: float, other_shape: Array) -> bool:
+    """A high order splits one peak into two poles."""
+    near = abs(frequency_hz / other_hz - 1) < max(0.015, 1.5 * damping)
+    return near and abs(np.vdot(shape, other_shape)) ** 2 > 0.6
+
+
+def _real(shape: Array) -> Floats:
+    """The magnitudes, signed by the phase: they hold whatever clock error is left."""
+    return np.abs(shape) * np.sign((shape * np.exp(-0.5j * np.angle((shape**2).sum()))).real)
+
+
+class _Peaks:
+    """The spectrum as each shape sees it. A stable pole with no peak there is not a mode."""
+
+    def __init__(self, signals: Floats, rate_hz: float) -> None:
+        block = scipy.fft.next_fast_len(min(signals.shape[1], round(40 * rate_hz)), real=True)
+        self._spectra = block_spectra(signals, block, block)
+        self._averages = signals.shape[1] / block
+        self.frequencies_hz = np.fft.rfftfreq(block, 1 / rate_hz)
+        self.total = (self._spectra.real**2 + self._spectra.imag**2).sum(axis=(1, 2))
+
+    def any_between(self, low_hz: float, high_hz: float) -> bool:
+        inside = self.total[(self.frequencies_hz > low_hz) & (self.frequencies_hz < high_hz)]
+        if len(inside) < 12:
+            return False
+        return bool((inside[4:-4] > 2.5 * np.maximum(inside[:-8], inside[8:])).any())
+
+    def stands_out(self, frequency_hz: float, damping: float, shape: Array) -> bool:
+        centre = frequency_hz / self.frequencies_hz[1]
+        half = max(1.0, centre * max(damping, 0.004))
+        low, high = max(1, round(centre - 24 * half)), round(centre + 24 * half) + 1
+        power = (np.abs(shape.conj().astype(np.complex64) @ self._spectra[low:high]) ** 2).sum(axis=1)
+        away = (np.arange(low, low + len(power)) - centre) / half
+        peak = power[np.abs(away) <= 1.5]
+
+        def background(reach: float) -> float:
+            """A neighbouring mode may fill part of a side, so each is judged by its lower third."""
+            sides = [power[(side * away > 2) & (side * away <= reach)] for side in (-1, 1)]
+            third = max(np.sort(side)[len(side) // 3] for side in sides if len(side))
+            return float(third * self._averages / scipy.special.gammaincinv(self._averages, 1 / 3))
+
+        chance = np.sqrt(len(shape) ** 0.5 / (len(peak) * self._averages))
+        return bool(peak.mean() > max(1.5 * background(8), max(1.8, np.exp(3.6 * chance)) * background(24)))

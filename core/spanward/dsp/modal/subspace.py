@@ -1,0 +1,75 @@
+"""Poles of state-space models of rising order, from correlations, and those that stay put."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from spanward.arrays import Array, Floats, Integers
+
+HIGHEST_DAMPING = 0.08  # above this it is a vehicle's suspension or the shape of the noise
+ORDERS = 12
+_FREQUENCY_TOLERANCE = 0.01
+_LEAST_SHARE_OF_ORDERS = 0.4
+
+
+@dataclass(frozen=True)
+class Poles:
+    orders: Integers
+    frequencies_hz: Floats
+    damping_ratios: Floats
+    shapes: Array  # [poles, channels], complex, of unit length
+
+
+def poles(correlations: Floats, rate_hz: float, highest_order: int) -> Poles:
+    """`correlations` is [lags, channels, channels], from the first lag that noise does not reach."""
+    rows, channels = len(correlations) // 2, correlations.shape[1]
+    hankel = correlations[np.add.outer(np.arange(rows), np.arange(rows))]
+    hankel = hankel.transpose(0, 2, 1, 3).reshape(rows * channels, -1)
+    highest_order = min(highest_order, (rows - 1) * channels * 2 // 3)
+    # A few rounds of subspace iteration give the leading left singular vectors far sooner than a full SVD.
+    basis = hankel[:, :: max(1, hankel.shape[1] // (highest_order + 20))]
+    for _ in range(2):
+        basis = scipy.linalg.qr(hankel @ (hankel.T @ basis), mode="economic", check_finite=False)[0]
+    reduced = basis.T @ hankel
+    observability = basis @ np.linalg.eigh(reduced @ reduced.T)[1][:, : -highest_order - 1 : -1]
+    # The factors of a lower order are the leading blocks of these, so one QR serves every order.
+    q, r = scipy.linalg.qr(observability[:-channels], mode="economic", check_finite=False)
+    shifted = q.T @ observability[channels:]
+    found = []
+    for order in np.unique(np.linspace(highest_order / 3, highest_order, ORDERS).astype(int) // 2 * 2):
+        state = scipy.linalg.solve_triangular(r[:order, :order], shifted[:order, :order], check_finite=False)
+        values, vectors = np.linalg.eig(state)
+        oscillating = values.imag > 1e-9
+        roots = np.log(values[oscillating].astype(complex)) * rate_hz
+        damping = -roots.real / np.abs(roots)
+        physical = (damping > -0.002) & (damping < HIGHEST_DAMPING)
+        shapes = (observability[:channels, :order] @ vectors[:, oscillating][:, physical]).T
+        found.append(
+            (np.full(physical.sum(), order), np.abs(roots[physical]) / (2 * np.pi), damping[physical], shapes)
+        )
+    orders, frequencies_hz, damping_ratios, shapes = map(np.concatenate, zip(*found, strict=True))
+    return Poles(
+        orders, frequencies_hz, damping_ratios, shapes / (np.linalg.norm(shapes, axis=1)[:, None] + 1e-30)
+    )
+
+
+def stable_groups(found: Poles) -> list[Integers]:
+    """Groups of poles, at most one of each order, that agree in frequency and shape across many orders."""
+    logs = np.log(found.frequencies_hz)
+    assurance = np.abs(found.shapes.conj() @ found.shapes.T) ** 2
+    distance = np.abs(logs[:, None] - logs) / _FREQUENCY_TOLERANCE + (1 - assurance) / 0.2
+    closeness = np.maximum(1 - distance, 0)
+    free = np.ones(len(logs), bool)
+    groups = []
+    while free.any():
+        centre = ((closeness @ free) * free).argmax()
+        near = np.flatnonzero(free & (distance[centre] < 1))
+        near = near[np.argsort(distance[centre, near])]
+        group = near[np.unique(found.orders[near], return_index=True)[1]]
+        if (closeness[centre] @ free) < 0.3 * _LEAST_SHARE_OF_ORDERS * ORDERS:
+            break
+        if len(group) >= _LEAST_SHARE_OF_ORDERS * ORDERS:
+            groups.append(group)
+        free[near] = free[centre] = False
+    return groups

@@ -1,0 +1,36 @@
+"""Machine tones: lines in the spectrum whose strength holds steady, where a resonance's comes and goes."""
+
+import numpy as np
+import scipy.fft
+
+from spanward.arrays import Floats
+
+_BLOCK_S = 10.0
+_FEWEST_BLOCKS = 12
+_STEADY = 0.55  # the lower decile over the median; 0.15 for a resonance
+_SHARP = 8.0  # over the bins beside it
+WIDTH_HZ = 1.5 / _BLOCK_S
+
+
+def block_power(signals: Floats, rate_hz: float) -> tuple[Floats, Floats]:
+    """Frequencies, and the power [channels, blocks, bins] of successive tapered blocks."""
+    block = min(round(_BLOCK_S * rate_hz), signals.shape[1])
+    blocks = signals[:, : signals.shape[1] // block * block].reshape(len(signals), -1, block)
+    taper = np.hanning(block).astype(np.float32)
+    spectra = scipy.fft.rfft(blocks * (taper * 2**0.5 / taper.sum()))
+    return np.fft.rfftfreq(block, 1 / rate_hz), spectra.real**2 + spectra.imag**2
+
+
+def tones(power: Floats) -> Floats:
+    """[channels, bins] from `block_power`: the power of the tone at each bin, and 0 where there is none."""
+    power = power[:, (power.sum(axis=2) > 0).all(axis=0)]
+    found = np.zeros((len(power), power.shape[2]))
+    if power.shape[1] >= _FEWEST_BLOCKS:
+        ordered = np.sort(power.transpose(0, 2, 1))
+        low, median = ordered[..., power.shape[1] // 10], ordered[..., power.shape[1] // 2]
+        middle = slice(4, -4)
+        beside = np.maximum(median[:, :-8], median[:, 8:])
+        peak = (median[:, middle] >= median[:, 3:-5]) & (median[:, middle] > median[:, 5:-3])
+        is_tone = peak & (median[:, middle] > _SHARP * beside) & (low > _STEADY * median)[:, middle]
+        found[:, middle] = median[:, middle] * is_tone
+    return found

@@ -1,0 +1,1 @@
+"""Simulated bridges and their MEMS nodes, and a player that publishes any traces as if live."""

@@ -1,0 +1,81 @@
+"""Temperature, and what it and other slow influences do to the modes. All are functions of time alone."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from numba import njit
+
+from spanward.arrays import Floats
+from spanward_sim.chance import Chance
+from spanward_sim.scenario import Weather
+
+_REFERENCE_C = 15.0
+_SPELL_MEMORY_H = 72
+_WANDER_MEMORY_H = 10
+_HISTORY_DAYS = 20  # many times the longest memory
+_FULLY_FROZEN_C = -6.0
+
+
+class Climate:
+    def __init__(self, weather: Weather, modes: int, start_s: float, chance: Chance) -> None:
+        self._weather = weather
+        self._chance = chance
+        self._modes = modes
+        self._start_h = start_s / 3600
+        # Asphalt and bearings matter more to some modes than to others.
+        self._sensitivity = chance.generator("sensitivity").uniform(0.6, 1.3, (2, modes))
+        self._day = lru_cache(2)(self._hours_of_day)
+
+    def at(self, time_s: float) -> tuple[float, Floats]:
+        """The air's temperature, and the factor on each mode's frequency."""
+        now = self._now(time_s)
+        air_c, deck_c, wander = now[0], now[1], now[2:]
+        frozen = min(max(deck_c / _FULLY_FROZEN_C, 0), 1)
+        thermal = self._weather.frequency_per_k * (deck_c - _REFERENCE_C) * self._sensitivity[0]
+        frost = self._weather.frost_gain * frozen * np.minimum(self._sensitivity[1], 1)
+        return float(air_c), 1 + thermal + frost + self._weather.wander * wander
+
+    def deck_c(self, time_s: float) -> float:
+        return float(self._now(time_s)[1])
+
+    def _now(self, time_s: float) -> Floats:
+        day, hour = divmod(time_s / 3600, 24)
+        before, after = self._day(int(day))[int(hour) : int(hour) + 2]
+        return before + (after - before) * (hour % 1)
+
+    def _hours_of_day(self, day: int) -> Floats:
+        """Air, deck and each mode's wander, for the day's 25 whole hours."""
+        weather = self._weather
+        days = range(day - _HISTORY_DAYS, day + 2)
+        hours = np.arange(days.start * 24, days.stop * 24)
+        noise = np.vstack(
+            [self._chance.generator("day", d).standard_normal((24, 2 + self._modes)) for d in days]
+        )
+        air_c = (
+            weather.mean_c
+            - weather.season_k * np.cos(2 * np.pi * (hours / 24 - 20) / 365.25)
+            - weather.day_k * np.cos(2 * np.pi * (hours - 3) / 24)
+            + weather.spells_k * _drift(noise[:, 0], _SPELL_MEMORY_H)
+        )
+        for snap in weather.cold_snaps:
+            progress = np.clip((hours - self._start_h - snap.after_h) / snap.duration_h, 0, 1)
+            air_c -= snap.drop_k * np.minimum(1, 1.5 * np.sin(np.pi * progress))
+        # Half of the wander's variance is common to all modes.
+        wander = _drift((noise[:, 1:2] + noise[:, 2:]) / 2**0.5, _WANDER_MEMORY_H)
+        return np.column_stack([air_c, _lagged(air_c, weather.lag_h), wander])[-48:-23]
+
+
+@njit(cache=True)
+def _lagged(hourly: Floats, memory_h: float) -> Floats:
+    kept = math.exp(-1 / memory_h)
+    lagged = hourly * (1 - kept)
+    for hour in range(1, len(lagged)):
+        lagged[hour] += kept * lagged[hour - 1]
+    return lagged
+
+
+def _drift(noise: Floats, memory_h: float) -> Floats:
+    """Unit variance, with the given memory."""
+    kept = math.exp(-1 / memory_h)
+    return _lagged(noise, memory_h) * math.sqrt((1 + kept) / (1 - kept))
