@@ -62,6 +62,7 @@ class Run:
         self.pipeline, self.monitor = Pipeline(model), Monitor("bench")
         self.hour = COMMISSIONING_H
         self.boots = 0
+        self.raised = set()
 
     def fork(self):
         return copy.deepcopy(self, {id(self.model): self.model, id(self.story): self.story})
@@ -74,7 +75,8 @@ class Run:
         for event in events_of(self.story.traces(begun_h, self.hour, bridge), self.pipeline, self.boots):
             after_h = round(self.story.hours(event.end_ns) - begun_h, 2)
             for alarm in self.monitor.weigh(event, self.model):
-                if alarm.raised_ns == event.end_ns and alarm.cleared_ns is None:
+                if alarm.id not in self.raised:
+                    self.raised.add(alarm.id)
                     found = alarm.finding
                     log["alarms"].append(
                         {

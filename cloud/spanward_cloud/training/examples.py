@@ -4,14 +4,14 @@ import numpy as np
 
 from spanward.arrays import Array, Floats, Integers
 from spanward.detect.baseline import Baseline
-from spanward.detect.features import TOP_HZ, Bands, Features
+from spanward.detect.features import SPECTRUM_S, TOP_HZ, Bands, Features
 from spanward.detect.model import encode
 from spanward.detect.thermal import Deck, follow
 from spanward.detect.windows import Trigger
 from spanward.snn import LSNNParameters
 from spanward_cloud.training.gather import Windows
 
-MILDEST, WORST = 0.012, 0.04
+MILDEST, WORST = 0.012, 0.045
 _MOST_BANDS = 8
 _FEWEST_CYCLES = 50  # in a window; with fewer, a bin is wider than the drops that matter
 
@@ -26,8 +26,8 @@ def choose_bands(baseline: Baseline, trigger: Trigger, rate_hz: float) -> Bands:
         seen = max(
             (abs(v) for channel, v in mode.shape.items() if channel.endswith(trigger.axis)), default=1.0
         )
-        slow = mode.frequency_hz * trigger.window_s < _FEWEST_CYCLES
-        return seen < 0.5, slow, not mode.watched, mode.scatter.noise * mode.frequency_hz**0.5 / mode.presence
+        slow = mode.frequency_hz * SPECTRUM_S < _FEWEST_CYCLES
+        return seen < 0.5, slow, not mode.watched, mode.scatter.noise * mode.frequency_hz / mode.presence
 
     ranked = sorted(range(len(modes)), key=unfitness)
     chosen: list[int] = []
@@ -46,8 +46,8 @@ def choose_bands(baseline: Baseline, trigger: Trigger, rate_hz: float) -> Bands:
 
 def synthetic_drops(count: int, bands: int, random: np.random.Generator) -> Floats:
     """One band falls by the whole severity, more often a low one, and each other by a random share of it."""
-    shares = random.random((count, bands)) ** 2
-    odds = 1 / np.arange(1, bands + 1)
+    shares = random.random((count, bands)) ** 3
+    odds = 1 / np.arange(1, bands + 1) ** 1.5
     shares[np.arange(count), random.choice(bands, count, p=odds / odds.sum())] = 1
     return shares * random.uniform(MILDEST, WORST, (count, 1))
 
@@ -69,7 +69,6 @@ class Examples:
         self,
         windows: Windows,
         features: Features,
-        trigger: Trigger,
         parameters: LSNNParameters,
         baseline: Baseline,
     ) -> None:
@@ -81,7 +80,6 @@ class Examples:
             kept
         ]
         self._features = features
-        self._window_s = trigger.window_s
         self._parameters = parameters
 
     def __len__(self) -> int:
@@ -91,7 +89,7 @@ class Examples:
         """Only bands can be lowered by `drops`."""
         if isinstance(self._features, Bands):
             spectra = self.windows.spectra[rows]
-            coefficients = self._features.coefficients(spectra, self._window_s, self._warmer_k[rows], drops)
+            coefficients = self._features.coefficients(spectra, self._warmer_k[rows], drops)
         else:
             coefficients = self.windows.coefficients[rows]
         return encode(coefficients, self._parameters)

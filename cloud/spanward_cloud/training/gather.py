@@ -78,13 +78,12 @@ def gather(traces: Iterable[Trace], preset: Preset) -> tuple[Windows, list[Surve
 
 
 def _row(window: Window, preset: Preset) -> tuple[object, ...]:
-    window_s = preset.trigger.window_s
     return (
         window.node,
         window.start_ns,
         window.end_ns,
         window.rate_hz,
         np.nan if window.temperature_c is None else window.temperature_c,
-        flat_spectrum(window, window_s),
-        preset.features.coefficients(window, window_s)[0] if preset.features else (),
+        flat_spectrum(window),
+        preset.features.coefficients(window, preset.trigger.window_s)[0] if preset.features else (),
     )

@@ -90,10 +90,7 @@ def _learn(
         baseline, preset.trigger, float(np.median(healthy[0].rates_hz))
     )
     parameters = LSNNParameters(encoding, preset.exposure_ticks)
-    classes = [
-        Examples(own[0], features, preset.trigger, parameters, baseline)
-        for own in (healthy, damaged or healthy)
-    ]
+    classes = [Examples(own[0], features, parameters, baseline) for own in (healthy, damaged or healthy)]
     earlier, later = zip(*map(_split, (c.windows for c in classes), ("healthy", "damaged")), strict=True)
     bands = len(features.centres_hz) if isinstance(features, Bands) else 0
 
@@ -120,9 +117,7 @@ def _learn(
             for way in chance_ways(bands, baseline)
         ]
     )
-    signatures, least_likeness = _signatures(
-        [c.windows for c in classes[: 2 if damaged else 1]], preset.trigger.window_s
-    )
+    signatures, least_likeness = _signatures([c.windows for c in classes[: 2 if damaged else 1]])
     provenance = Provenance(
         preset_name,
         seed,
@@ -174,13 +169,13 @@ def _responses(lowered: Floats, nodes: Array, damaged_scores: Floats, labelled: 
     return responses
 
 
-def _signatures(classes: Sequence[Windows], window_s: float) -> tuple[Signatures, float]:
+def _signatures(classes: Sequence[Windows]) -> tuple[Signatures, float]:
     """Each node's pattern in each class, and a likeness that nearly every window of this structure exceeds."""
     patterns, profiles = [], []
     for windows in classes:
         for node in np.unique(windows.nodes):
             spectra = windows.spectra[windows.nodes == node]
-            own = [log_profile(spectrum, window_s) for spectrum in spectra[:: 1 + len(spectra) // 200]]
+            own = [log_profile(spectrum) for spectrum in spectra[:: 1 + len(spectra) // 200]]
             patterns.append(pattern(np.mean(own, axis=0)))
             profiles += own
     signatures = Signatures(np.array(patterns))

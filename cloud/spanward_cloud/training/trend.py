@@ -35,14 +35,6 @@ def fit_trends(times_h: Floats, values: Floats, regressors: Floats, memory_h: fl
     ]
 
 
-def fit_series(times_h: Floats, values: Floats) -> Trend:
-    """The level and scatter of a series that has no regressor."""
-    nothing = np.zeros((len(values), 1))
-    return min(
-        (fit_trends(times_h, values, nothing, memory_h)[0] for memory_h in MEMORIES_H), key=lambda t: t.misfit
-    )
-
-
 def limit_for(false_alarms_per_year: float, series: int) -> float:
     """In standard deviations, by Rice's formula for how often a smooth Gaussian series crosses a level.
 

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from spanward.arrays import Floats, Integers
-from spanward.detect.baseline import Baseline, Scatter
+from spanward.detect.baseline import Baseline
 from spanward.times import HOUR_NS
 
 HORIZONS_H = (1.0, 7.0, 24.0, 72.0)
@@ -48,17 +48,6 @@ def horizons(times_ns: Sequence[int]) -> Iterator[tuple[int, float]]:
             # A long gap covers nothing: bunched records are as correlated as if it were not there.
             steps_h = np.diff(times_h[first:])
             yield first, float(np.minimum(steps_h, 3 * np.median(steps_h)).sum())
-
-
-def series_evidence(times_ns: Sequence[int], rises: Floats, scatter: Scatter, limit: float) -> float:
-    """The rule for any one series, given as its rise above the healthy mean."""
-    return max(
-        (
-            float(np.median(rises[first:])) / math.sqrt(scatter.variance(span_h, len(rises) - first)) / limit
-            for first, span_h in horizons(times_ns)
-        ),
-        default=0.0,
-    )
 
 
 def modal_evidence(readings: Sequence[Reading], baseline: Baseline) -> ModalEvidence:

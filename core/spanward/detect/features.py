@@ -17,14 +17,18 @@ from spanward.dsp.spectra import band_means, flatten, power_spectrum
 Hertz = Annotated[float, msgspec.Meta(ge=0.01, le=64)]
 
 TOP_HZ = 50.0
-_ENVELOPE_REACH_S = 1.5
-_ENVELOPE_FLOOR = 0.01
+SPECTRUM_S = 40.96  # 4,096 samples at 100 Hz; bin k of a flat spectrum lies at k / SPECTRUM_S
+_ENVELOPE_REACH_S = 0.6
+_ENVELOPE_FLOOR = 0.002
 
 
-def flat_spectrum(window: Window, window_s: float) -> Floats:
-    """The power spectrum up to `TOP_HZ` once the traffic's envelope is divided out."""
+def flat_spectrum(window: Window) -> Floats:
+    """The power up to `TOP_HZ` once the traffic's envelope is divided out: the mean of the window's two ends."""
     signal = flatten(window.signal_g, round(_ENVELOPE_REACH_S * window.rate_hz), _ENVELOPE_FLOOR)
-    return power_spectrum(signal, int(TOP_HZ * window_s) + 1).astype(np.float32)
+    size = round(SPECTRUM_S * window.rate_hz)
+    ends = np.zeros((2, size), np.float32)
+    ends[0, : len(signal)], ends[1, : len(signal)] = signal[:size], signal[-size:]
+    return power_spectrum(ends, int(TOP_HZ * SPECTRUM_S) + 1).mean(axis=0).astype(np.float32)
 
 
 class Spectra(msgspec.Struct, frozen=True, tag="spectra"):
@@ -43,12 +47,12 @@ class Spectra(msgspec.Struct, frozen=True, tag="spectra"):
 
 
 class Bands(msgspec.Struct, frozen=True, tag="bands"):
-    """The flattened amplitude spectrum close round each mode, where it would lie at the reference temperature."""
+    """The flat spectrum close round each mode, where it would lie at the reference temperature."""
 
     centres_hz: Annotated[tuple[Hertz, ...], msgspec.Meta(min_length=1, max_length=64)]
     per_k: tuple[Annotated[float, msgspec.Meta(ge=-0.01, le=0.01)], ...]
-    half_width: Annotated[float, msgspec.Meta(gt=0, lt=0.5)] = 0.08
-    points: Annotated[int, msgspec.Meta(ge=2, le=256)] = 30
+    half_width: Annotated[float, msgspec.Meta(gt=0, lt=0.5)] = 0.07
+    points: Annotated[int, msgspec.Meta(ge=2, le=256)] = 24
 
     def __post_init__(self) -> None:
         if len(self.per_k) != len(self.centres_hz):
@@ -61,14 +65,11 @@ class Bands(msgspec.Struct, frozen=True, tag="bands"):
     def inputs(self, window_s: float) -> int:
         return len(self.centres_hz) * self.points
 
-    def coefficients(
-        self, spectra: Floats, window_s: float, warmer_k: Floats, drops: Floats | float = 0.0
-    ) -> Floats:
+    def coefficients(self, spectra: Floats, warmer_k: Floats, drops: Floats | float = 0.0) -> Floats:
         """`drops` [windows, bands] makes each band look as if its mode had fallen by that share."""
         across = np.linspace(1 - self.half_width, 1 + self.half_width, self.points + 1)
         stretches = np.exp(np.outer(warmer_k, self.per_k)) / (1 - drops)
-        means = band_means(spectra, np.outer(self.centres_hz, across * window_s), stretches)
-        return np.sqrt(means)[:, np.newaxis]
+        return band_means(spectra, np.outer(self.centres_hz, across * SPECTRUM_S), stretches)[:, np.newaxis]
 
 
 Features = Spectra | Bands

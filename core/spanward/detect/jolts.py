@@ -1,7 +1,7 @@
 """Impacts and earthquakes: half a second far harder than the hardest traffic, that rings on.
 
-A block's level is half its interquartile range, which a dozen wild values do not move. A step in the offset
-does move it, but only for one block, so the next must ring too.
+A block's level is its peak, but at most three times its interquartile range, which a dozen wild values do
+not move. A step in the offset does move it, but only for one block, so the next must ring too.
 """
 
 import numpy as np
@@ -13,10 +13,11 @@ from spanward.traces import Trace
 from spanward.wire.messages import Axis, Jolt
 
 BLOCK_S = 0.5
-OVER_USUAL = 4.0
-_LEAST_G = 0.005
+PEAK_PER_RANGE = 3.0
+_OVER_USUAL = 3.0
+_LEAST_G = 0.01
 # Until a day has passed, the heaviest lorry so far may be no lorry at all.
-_LEAST_G_AT_FIRST = 0.1
+_LEAST_G_AT_FIRST = 0.25
 _FIRST_S = 86_400.0
 _BLOCKS_PER_LESSON = 60  # traffic counts as usual only this much later, or a rising earthquake would teach it
 _BLOCKS_AFTER_JOLT = 120
@@ -96,9 +97,9 @@ def _watch(
             state[_OLDER] = state[_NEWER]
             state[_NEWER] = 0
         if start >= known_from:
-            least_g, over = _LEAST_G, OVER_USUAL
+            least_g, over = _LEAST_G, _OVER_USUAL
         else:
-            least_g, over = _LEAST_G_AT_FIRST, OVER_USUAL + 40 / (1 + counters[0] / 240)
+            least_g, over = _LEAST_G_AT_FIRST, _OVER_USUAL + 30 / (1 + counters[0] / 240)
         for column, axis in enumerate(columns):
             values = counts[start : start + block, column]
             usual_g, waiting_g = state[_USUAL, axis], state[_LEVEL, axis]
@@ -107,13 +108,13 @@ def _watch(
             for value in values:
                 low, high = min(low, value), max(high, value)
             half_range_g = (float(high) - float(low)) * scale_g / 2
-            if (
-                half_range_g <= usual_g or counters[1] > 20
-            ):  # what outlasts a jolt by a minute is the new usual
+            # What outlasts a jolt by most of a minute is the new usual.
+            if (half_range_g <= usual_g and not waiting_g) or counters[1] > 20:
                 continue
             ordered = np.sort(values)
-            level_g = (float(ordered[3 * block // 4]) - float(ordered[block // 4])) * scale_g / 2
-            if waiting_g and level_g > max(usual_g, 0.15 * waiting_g):
+            range_g = (float(ordered[3 * block // 4]) - float(ordered[block // 4])) * scale_g
+            level_g = min(half_range_g, PEAK_PER_RANGE * range_g)
+            if waiting_g and level_g > max(0.5 * usual_g, 0.1 * waiting_g):
                 peak_g = max(state[_PEAK, axis], half_range_g)
                 over_usual = max(level_g, waiting_g) / max(usual_g, _LEAST_G / 10)
                 found[jolts] = float(start + block), float(axis), peak_g, over_usual

@@ -101,10 +101,10 @@ class Model:
         """The verdict, and the network's input. `deck` comes from the node's own thermometer."""
         described = self.description
         features, window_s = described.features, described.trigger.window_s
-        spectrum = flat_spectrum(window, window_s)
+        spectrum = flat_spectrum(window)
         if isinstance(features, Bands):
             warmer_k = deck.deck_c - described.baseline.reference_c if deck else 0.0
-            coefficients = features.coefficients(spectrum[np.newaxis], window_s, np.array([warmer_k]))
+            coefficients = features.coefficients(spectrum[np.newaxis], np.array([warmer_k]))
         else:
             coefficients = features.coefficients(window, window_s)
         inputs = encode(coefficients, described.network)
@@ -119,5 +119,5 @@ class Model:
             return "rate"
         if deck and (deck.may_be_frozen or not described.baseline.knows(deck)):
             return "weather"
-        likeness = self.signatures.likeness(log_profile(spectrum, described.trigger.window_s))
+        likeness = self.signatures.likeness(log_profile(spectrum))
         return "unfamiliar" if likeness < described.least_likeness else None

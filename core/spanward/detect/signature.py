@@ -3,6 +3,7 @@
 import numpy as np
 
 from spanward.arrays import Floats
+from spanward.detect.features import SPECTRUM_S
 from spanward.dsp.spectra import band_means, moving_mean
 
 STEP = 1.01  # equal ratios: a change of stiffness slides the pattern along without bending it
@@ -12,8 +13,8 @@ _BACKGROUND_REACH = 15
 _LARGEST_SLIDE = 10  # damage and frost stay within this
 
 
-def log_profile(spectrum: Floats, window_s: float) -> Floats:
-    means = band_means(spectrum[np.newaxis], EDGES_HZ[np.newaxis] * window_s, np.ones((1, 1)))
+def log_profile(spectrum: Floats) -> Floats:
+    means = band_means(spectrum[np.newaxis], EDGES_HZ[np.newaxis] * SPECTRUM_S, np.ones((1, 1)))
     power = moving_mean(means[0, 0].astype(np.float64), 1)
     return np.log(power + 1e-4 * power.mean() + 1e-30)
 

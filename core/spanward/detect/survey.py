@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from spanward.arrays import Floats
 from spanward.detect.intervals import Interval, NodeSignal
-from spanward.detect.jolts import BLOCK_S
+from spanward.detect.jolts import BLOCK_S, PEAK_PER_RANGE
 from spanward.detect.sensors import spectral, timing
 from spanward.detect.sensors.signal import Blocks, blocks_of, own_fault
 from spanward.detect.sensors.usual import UsualNode, unusual
@@ -81,12 +81,15 @@ def _health(
     """`first` is the node's first channel in `measured`."""
     rows = range(first, first + len(signal.axes))
     still = np.nanmax(blocks.highs_g - blocks.lows_g, axis=1) == 0
+    hardest_g = np.nanmax(
+        np.minimum((blocks.highs_g - blocks.lows_g) / 2, PEAK_PER_RANGE * 2 * blocks.levels_g), axis=1
+    )
     channels = tuple(
         ChannelHealth(
             cast(Axis, axis),
             float(rest_g[own]),
             0.0 if still[own] else float(measured.noise_g[row]),
-            float(np.nanmax(blocks.levels_g[own])),
+            float(hardest_g[own]),
             tuple(measured.bands_g[row].tolist()),
             measured.tones_hz[row],
         )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from spanward.arrays import Floats
+from spanward.arrays import Flags, Floats
 from spanward.wire.messages import SurveyedMode
 
 _LEAST_LIKENESS = 0.65
@@ -46,10 +46,19 @@ def match(
     costs = (apart / _FREQUENCY_SCALE) + (1 - alike) / _SHAPE_SCALE
     # The further from its place, the surer the shape must be; few channels can never be sure.
     needed = _LEAST_LIKENESS + (0.95 - _LEAST_LIKENESS) * np.clip((apart - 0.015) / 0.05, 0, 1)
-    hidden = np.abs(known).max(axis=1, keepdims=True) < 0.3  # it lives where no node is working
+    hidden = _lost(expected_hz, shapes, known)[:, np.newaxis] if len(channels) < len(shapes[0]) else False
     costs[(alike < needed) | (apart > (reach if len(channels) >= 3 else reach / 2)) | hidden] = math.inf
     while np.isfinite(costs.min()):
         row, column = np.unravel_index(costs.argmin(), costs.shape)
         matched[row] = found[column]
         costs[row], costs[:, column] = math.inf, math.inf
     return matched
+
+
+def _lost(expected_hz: Sequence[float], shapes: Sequence[Mapping[str, float]], remaining: Floats) -> Flags:
+    """With channels missing: the modes that lived there, and those that only they told from a neighbour."""
+    whole = shape_table(shapes, list(shapes[0]))
+    logs = np.log(expected_hz)
+    now, before = likeness(remaining, remaining), likeness(whole, whole)
+    confused = (np.abs(logs[:, np.newaxis] - logs) < 0.1) & (now > 0.7) & (now > before + 0.1)
+    return confused.any(axis=1) | ((remaining**2).sum(axis=1) < 0.2 * (whole**2).sum(axis=1))

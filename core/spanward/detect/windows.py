@@ -20,13 +20,14 @@ _RETIME_NS = 500_000  # a frame stamped further than this from the sample count 
 class Trigger(msgspec.Struct, frozen=True):
     """A block is loud when its RMS below `high_hz` passes the threshold.
 
-    With "onset", a window opens at a loud block. With "grid", windows lie end to end, and one passes if
-    any of its blocks is loud.
+    With "onset", a window opens at a loud block. With "grid", windows lie end to end. Either passes if it
+    holds `least_loud` loud blocks.
     """
 
-    window_s: Seconds = 40.96
+    window_s: Seconds = 60.0
     block_s: Seconds = 1.0
     align: Literal["onset", "grid"] = "onset"
+    least_loud: Annotated[int, msgspec.Meta(ge=1)] = 3  # fewer is a click, or the tail of the last vehicle
     axis: Literal["x", "y", "z"] = "z"  # a node with a single axis is judged on that one
     high_hz: Annotated[float, msgspec.Meta(ge=3, le=1e5)] = 50.0
     over_noise: Annotated[float, msgspec.Meta(gt=0, le=1e6)] = 3.2  # threshold over the node's noise, as RMS
@@ -139,6 +140,10 @@ class Windower:
             self._next = max(self._next, position)
             if passed == len(self._loud) or self._next + self._size > self._received:
                 break
+            beyond = bisect_right(self._loud, (self._next + self._size - self._block, math.inf), passed)
+            if beyond - passed < self.trigger.least_loud:
+                self._next += grid or 1
+                continue
             first = self._next - self._held_from
             windows.append(self._window(held[first : first + self._size], self._loud[passed][1]))
             self._next += hop

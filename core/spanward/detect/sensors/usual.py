@@ -72,12 +72,14 @@ def unusual(nodes: Sequence[NodeHealth], usual: Mapping[str, UsualNode]) -> dict
         {key: np.log(np.add(c.bands_g, 1e-15)) - was.log_bands for key, (c, was) in pairs.items()}
     )
     noises = {key: channel.noise_g / was.noise_g for key, (channel, was) in pairs.items()}
+    # On an empty road no node has anything in common with another.
+    busy = 2 * sum((node.kinship or 0) > 0.6 for node in nodes) > len(nodes)
     faults = {}
     for node in nodes:
         own = [key for key in pairs if key[0] == node.node]
         if not own:
             continue
-        fault = _at_rest(node, usual[node.node]) or _out_of_step(node, usual[node.node])
+        fault = _at_rest(node, usual[node.node]) or (_out_of_step(node, usual[node.node]) if busy else None)
         for key in reversed(own):
             # Unbroken traffic lifts every node's floor, so only what stands out from the others counts.
             others = [ratio for other, ratio in noises.items() if other[0] != key[0] and other[1] == key[1]]

@@ -88,7 +88,7 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
             shape = np.linalg.svd(found.shapes[group], full_matrices=False)[2][0]
             if (
                 low_hz <= frequency_hz < high_hz
-                and damping > 0.0005
+                and damping > (0.0005 if frequency_hz < 5 else 0.0015)  # a machine; only cables ring so long
                 and not (np.abs(tones_hz - frequency_hz) < tones.WIDTH_HZ).any()
                 and not any(_same(frequency_hz, damping, shape, *other) for other in kept)
                 and peaks.stands_out(frequency_hz, damping, shape)

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PEERS := .venv-bench/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test check bench dashboards
+
+demo: .venv/cloud
+	@$(BIN)/spanward demo
+
+test: .venv/dev
+	@.ci/services
+	$(BIN)/pytest
+
+check: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# make -s bench NAME=inference|modes|detection|simulator [FULL=1]
+bench: .venv-bench/peers
+	@$(PEERS)/python benchmarks/run.py "$(NAME)" $(if $(filter 1,$(FULL)),--full)
+
+dashboards: .venv/dev
+	$(BIN)/python -m spanward_cloud.grafana.dashboard > cloud/spanward_cloud/grafana/overview.json
+
+.venv/cloud: pyproject.toml constraints.txt
+	@echo "Installing Spanward into .venv" >&2
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/python $(INSTALL) --editable ".[cloud]" >&2
+	@touch $@
+
+.venv/dev: .venv/cloud
+	@$(BIN)/python $(INSTALL) --editable ".[cloud,dev]" >&2
+	@touch $@
+
+.venv-bench/peers: pyproject.toml constraints.txt benchmarks/peers.txt benchmarks/peers-no-deps.txt
+	@echo "Installing Spanward and its peers into .venv-bench" >&2
+	@$(PYTHON) -m venv .venv-bench
+	@$(PEERS)/python $(INSTALL) --editable ".[cloud]" --requirement benchmarks/peers.txt >&2
+	@$(PEERS)/python $(INSTALL) --no-deps --requirement benchmarks/peers-no-deps.txt >&2
+	@touch $@

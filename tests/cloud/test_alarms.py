@@ -1,0 +1,177 @@
+"""What a commissioned, simulated viaduct's monitor says, through the gateway's and the cloud's own logic."""
+
+from itertools import chain
+
+import msgspec
+import pytest
+
+from spanward.errors import InputError
+from spanward.times import HOUR_NS
+from spanward_cli.replaying import events_of, replay
+from spanward_cloud.monitor import Monitor
+from spanward_cloud.training.learn import commission
+from spanward_gateway.pipeline import Pipeline
+from spanward_sim.faults import TYPICAL_SIZE
+from spanward_sim.scenario import ColdSnap, Damage, Fault, Shift, Shock, Tilt, Traffic, Weather
+from stories import COMMISSIONED_H, DAMAGE, START_NS, later, recorded
+
+
+def outcome(traces, model):
+    replayed = replay(traces, model)
+    return list(replayed.alarms.values()), replayed.monitor.status()
+
+
+def hours_after_commissioning(time_ns):
+    return (time_ns - START_NS) / HOUR_NS - COMMISSIONED_H
+
+
+def test_commissioning_finds_the_modes_and_their_dependence_on_temperature(model):
+    baseline = model.description.baseline
+    assert [mode.frequency_hz for mode in baseline.modes[:2]] == pytest.approx([3.9, 6.15], rel=0.01)
+    assert -0.0012 < baseline.modes[0].per_k < -0.0003
+    assert 1 <= baseline.lag.hours <= 11
+    assert model.description.provenance.held_out_mcc > 0.8
+
+
+def test_too_little_data_is_refused_with_how_much_is_needed():
+    with pytest.raises(InputError, match=r"6 records .* needs at least 18 records .* over 36 h"):
+        commission(recorded(0, 12))
+
+
+def test_a_healthy_week_raises_nothing(model):
+    alarms, status = outcome(later(168), model)
+    assert (alarms, status.state) == ([], "no change detected")
+
+
+def test_damage_raises_one_alarm_that_explains_itself(model):
+    (alarm,), status = outcome(later(72, damage=(Damage(44, 0.2, after_h=COMMISSIONED_H + 24),)), model)
+    finding = alarm.finding
+    assert (finding.kind, status.state) == ("structural", "alarm")
+    assert 24 <= hours_after_commissioning(finding.since_ns) < hours_after_commissioning(alarm.raised_ns) < 36
+    assert finding.nodes[0] in ("n3", "n4")
+    assert all(
+        part in finding.message for part in ("3.89 Hz -2", "after temperature", "LSNN", finding.nodes[0])
+    )
+    assert min(status.assessment.lsnn, status.assessment.modes) > 1
+
+
+def test_a_repair_clears_the_alarm(model):
+    (alarm,), status = outcome(chain(later(12, damage=DAMAGE), recorded(132, 204)), model)
+    assert hours_after_commissioning(alarm.cleared_ns) > 12
+    assert status.state == "no change detected"
+
+
+def test_slow_damage_is_not_absorbed(model):
+    (alarm,), _ = outcome(
+        later(240, 240, damage=(Damage(44, 0.15, after_h=COMMISSIONED_H, ramp_h=240),)), model
+    )
+    assert alarm.finding.kind == "structural"
+
+
+def test_a_lateral_mode_alone_is_enough(model):
+    (alarm,), _ = outcome(later(24, shifts=(Shift(0.02, "lateral"),)), model)
+    assert "5.09 Hz" in alarm.finding.message
+
+
+@pytest.mark.parametrize("kind", TYPICAL_SIZE)
+def test_a_sensor_fault_is_named_and_is_not_damage(model, kind):
+    (alarm,), status = outcome(later(24, faults=(Fault("n2", kind),)), model)
+    assert (alarm.finding.kind, alarm.finding.nodes, alarm.finding.gist) == (
+        "sensor",
+        ("n2",),
+        {"loose": "gain"}.get(kind, kind),
+    )
+    assert status.state == "no change detected"
+    assert "1 of 5 nodes are left out" in status.reason
+
+
+def test_damage_is_found_with_a_node_dead(model):
+    alarms, _ = outcome(later(24, damage=DAMAGE, faults=(Fault("n3", "stuck"),)), model)
+    assert sorted(alarm.finding.kind for alarm in alarms) == ["sensor", "structural"]
+
+
+def test_a_mended_sensor_is_taken_back(model):
+    (alarm,), status = outcome(chain(later(8, faults=(Fault("n2", "stuck"),)), recorded(128, 146)), model)
+    assert alarm.cleared_ns
+    assert all(node.sound for node in status.nodes)
+
+
+@pytest.mark.parametrize(("kind", "peak_g"), [("impact", 1.5), ("earthquake", 0.4)])
+@pytest.mark.parametrize("commissioned", [True, False])
+def test_a_shock_is_an_alarm_at_once_and_the_modes_are_compared(model, kind, peak_g, commissioned):
+    at_h = COMMISSIONED_H + 10.1
+    traces = later(16, shocks=(Shock(kind, at_h, peak_g, 44),), damage=(Damage(44, 0.2, after_h=at_h),))
+    alarm, *_ = outcome(traces, model if commissioned else None)[0]
+    assert alarm.finding.kind == "impact"
+    assert 0 < (hours_after_commissioning(alarm.raised_ns) - 10.1) * 3600 < (2 if kind == "impact" else 6)
+    assert "the lowest modes have changed: 3.89 Hz -2" in alarm.finding.message.replace("3.9 Hz", "3.89 Hz")
+
+
+def test_lasting_tilt_has_its_own_alarm(model):
+    (alarm,), _ = outcome(later(24, tilts=(Tilt(44, 0.1, COMMISSIONED_H + 10),)), model)
+    assert (alarm.finding.kind, set(alarm.finding.nodes)) == ("tilt", {"n3", "n4"})
+
+
+def test_a_road_full_of_lorries_raises_nothing(model):
+    assert outcome(later(24, traffic=Traffic(20_000, lorry_share=0.5)), model)[0] == []
+
+
+def test_a_few_kelvin_beyond_what_was_learned_does_not_blind_it(model):
+    warm = Weather(mean_c=22)
+    assert outcome(later(48, weather=warm), model)[1].state == "no change detected"
+    assert outcome(later(48, weather=warm, damage=DAMAGE), model)[1].state == "alarm"
+
+
+@pytest.mark.parametrize(
+    ("bridge", "reason"),
+    [
+        ({"weather": Weather(mean_c=-12)}, "frost"),
+        ({"weather": Weather(mean_c=45)}, "far outside"),
+        ({"weather": Weather(mean_c=-12), "thermometers": False}, "stiffer"),
+        ({"faults": tuple(Fault(f"n{n}", "stuck") for n in range(1, 6))}, "faulty sensors"),
+        ({"traffic": Traffic(0), "sensor": "mpu6050", "nodes": 1}, "too little traffic"),
+        ({"spans_m": (40, 40), "first_bending_hz": 2.9}, "wrong model"),
+        ({"spans_m": (20, 30, 30, 20), "first_bending_hz": 3.7, "first_torsion_hz": 8}, "wrong model"),
+    ],
+)
+def test_cannot_tell_gives_its_reason(model, bridge, reason):
+    replayed = replay(later(12, **bridge), model)
+    assert reason in replayed.assessments[-1].doubt
+    assert replayed.monitor.status().state == "cannot tell"
+    assert not any(alarm.finding.kind == "structural" for alarm in replayed.alarms.values())
+
+
+def test_frost_can_be_learned():
+    wintry = Weather(mean_c=2, cold_snaps=(ColdSnap(48, 60, 14), ColdSnap(200, 60, 13)))
+    model = commission(recorded(0, 168, axes="z", weather=wintry))
+    assert model.description.baseline.knows_frost
+    replayed = replay(recorded(168, 288, axes="z", weather=wintry), model)
+    assert not replayed.alarms
+    assert sum(assessment.doubt is None for assessment in replayed.assessments) > 0.8 * len(
+        replayed.assessments
+    )
+
+
+def test_without_a_thermometer_the_modes_are_held_against_each_other():
+    blind = {"axes": "z", "thermometers": False}
+    model = commission(recorded(0, COMMISSIONED_H, **blind))
+    assert outcome(later(48, weather=Weather(mean_c=26), **blind), model)[0] == []
+    (alarm,), _ = outcome(later(48, shifts=(Shift(0.02),), **blind), model)
+    assert "no thermometer" in alarm.finding.message
+
+
+def test_missing_data_is_never_green(model):
+    monitor = replay(later(12), model).monitor
+    assert monitor.status().state == "no change detected"
+    status = monitor.status(silent=monitor.heard_ns)
+    assert (status.state, status.reason) == ("cannot tell", "no data")
+    assert Monitor("never heard").status().state == "cannot tell"
+
+
+def test_a_monitor_that_is_stored_after_every_survey_ends_the_same(model):
+    steady, stored = Monitor("a"), Monitor("a")
+    for event in events_of(later(12, damage=DAMAGE, faults=(Fault("n1", "tone"),)), Pipeline(model)):
+        assert stored.weigh(event, model) == steady.weigh(event, model)
+        stored = msgspec.json.decode(msgspec.json.encode(stored), type=Monitor)
+    assert stored == steady
+    assert len(steady.alarms) == 2

@@ -1,0 +1,228 @@
+"""The daemons as processes, against real mosquitto and real InfluxDB."""
+
+import json
+import re
+import sqlite3
+import urllib.error
+import urllib.request
+from contextlib import closing
+
+import jsonschema
+import numpy as np
+import pytest
+import scipy.signal
+from msgspec.structs import replace
+
+import stories
+from services import Daemon, eventually, free_port, get_json, spanward, spanward_json
+from spanward.detect.model_file import load_model, save_model
+from spanward.settings import Broker
+from spanward.traces.recording import Recording
+from spanward.traces.writer import write_table
+from spanward.wire import topics
+from spanward.wire.client import Link
+from spanward.wire.frames import Framer, encode_frame
+from spanward_cli.replaying import replay, results_of
+from spanward_cloud.grafana import dashboard
+
+# A gateway as the base install has it.
+WITHOUT_EXTRAS = (
+    "-c",
+    "import sys; from spanward_cli import main; sys.modules.update(dict.fromkeys(main._CLOUD_EXTRA)); main.main()",
+)
+
+
+class Site:
+    def __init__(self, folder, mosquitto, more=""):
+        port = free_port()
+        self.console, self.model, self.config = (
+            f"http://127.0.0.1:{port}",
+            folder / "model",
+            folder / "site.toml",
+        )
+        self.data = folder / "spanward-data" / "cloud"
+        self.config.write_text(f"""
+            mqtt.port = {mosquitto.port}
+            cloud.console_port = {port}
+            {more}
+            [[structures]]
+            id = "viaduct"
+            name = "<i>North</i> & south"
+            model = "model"
+        """)
+        self.cloud, self.gateway = (
+            Daemon("cloud", self.config),
+            Daemon("gateway", self.config, WITHOUT_EXTRAS),
+        )
+
+    def status(self):
+        return get_json(f"{self.console}/api/structures")[0]
+
+    def reported(self):
+        return get_json(f"{self.console}/api/gateways").get("gateway", {"models": {}, "frames": 0})
+
+    def rows(self, query):
+        with closing(sqlite3.connect(self.data / "record.sqlite")) as database:
+            return database.execute(query).fetchall()
+
+    def frames_stored(self):
+        return self.rows("SELECT total(last - first + 1) FROM coverage")[0][0]
+
+
+def test_from_node_to_influxdb_grafana_and_the_console(
+    tmp_path, mosquitto, influxdb, grafana, model, browser, monkeypatch
+):
+    monkeypatch.setenv("GRAFANA_TOKEN", grafana.TOKEN)
+    site = Site(
+        tmp_path,
+        mosquitto,
+        f"""
+        cloud.influxdb.url = "{influxdb.url}"
+        cloud.grafana = {{url = "{grafana.url}", token_env = "GRAFANA_TOKEN"}}
+        [sim]
+        seed = 1
+        start = 2025-06-07T08:00:00Z
+        duration_h = 7
+        record_min = 10
+        every_min = 120
+        speed = 2000
+        bridges = [{{damage = [{{position_m = 44, stiffness_loss = 0.25}}]}}]
+        """,
+    )
+    traces = list(stories.recorded(128, 135, damage=(replace(stories.DAMAGE[0], stiffness_loss=0.25),)))
+    (expected,) = replay(traces, model).alarms.values()
+    with site.cloud, site.gateway:
+        eventually(lambda: site.reported().get("online"))
+        page = browser.new_page()
+        page.goto(site.console)
+        page.get_by_role("heading", name="<i>North</i> & south Cannot tell").wait_for()
+        save_model(model, site.model)
+        eventually(lambda: site.reported()["models"] == {"viaduct": model.id})
+        assert spanward_json("sim", "--config", site.config) == {"frames": 12_000}
+
+        (alarm,) = eventually(lambda: influxdb.rows("SELECT * FROM alarm"))
+        assert (alarm["time"], alarm["kind"], alarm["active"]) == (expected.raised_ns, "structural", 1)
+        (annotation,) = eventually(lambda: grafana.annotations)
+        assert annotation["time"] == expected.raised_ns // 10**6
+        assert {"spanward", "structure:viaduct", "kind:structural"} < set(annotation["tags"])
+        eventually(
+            lambda: (
+                [row["count"] for row in influxdb.rows("SELECT count(z) FROM acceleration")] == [1_200_000]
+            )
+        )
+        assert influxdb.rows("SELECT last(message) FROM alarm")[0]["last"] == expected.finding.message
+        own = [trace for trace in traces if trace.node == "n3"]
+        rows = influxdb.rows("SELECT x, y, z FROM acceleration WHERE node = 'n3'")
+        assert [row["time"] for row in rows] == np.concatenate([trace.times_ns() for trace in own]).tolist()
+        assert [[row[axis] for axis in "xyz"] for row in rows] == np.vstack(
+            [trace.counts for trace in own]
+        ).tolist()
+        eventually(lambda: influxdb.rows("SELECT last(state) FROM state")[0]["last"] == "alarm")
+        every_dashboard_query_answers(influxdb)
+
+        page.get_by_text("The structure has changed").wait_for()
+        page.locator("#evidence .scatterlayer .point").first.wait_for()
+        with pytest.raises(urllib.error.HTTPError, match="400"):
+            urllib.request.urlopen(
+                urllib.request.Request(site.console, headers={"Host": "elsewhere.example"})
+            )
+        assert "another daemon" in spanward("cloud", "--config", site.config, status=2).stderr
+        assert (site.gateway.stop(), site.cloud.stop()) == (0, 0)
+        page.get_by_text("out of date").wait_for()
+    assert grafana.TOKEN not in site.cloud.log
+    assert "Traceback" not in site.cloud.log + site.gateway.log
+    archived = spanward_json("replay", site.data / "archive" / "viaduct", "--model", site.model)
+    assert (archived["samples"], archived["alarms"][0]["message"]) == (1_200_000, expected.finding.message)
+
+
+def every_dashboard_query_answers(influxdb):
+    board = json.loads(dashboard.build())
+    assert influxdb.rows(board["templating"]["list"][0]["query"]) == [
+        {"key": "structure", "value": "viaduct"}
+    ]
+    macros = {
+        "$structure": "viaduct",
+        "$timeFilter": "time > '2025-06-07' AND time < '2025-06-08'",
+        "$__interval": "1h",
+    }
+    for panel in board["panels"]:
+        query = re.sub(r"\$\w+", lambda macro: macros[macro[0]], panel["targets"][0]["query"])
+        assert influxdb.rows(query), panel["title"]
+
+
+def test_the_shipped_dashboard_is_current_and_fits_grafanas_schemas(pytestconfig, data):
+    shipped = (pytestconfig.rootpath / "cloud/spanward_cloud/grafana/overview.json").read_text()
+    assert shipped.strip() == dashboard.build(), "run `make dashboards`"
+
+    def validate(value, name, definition):
+        schema = json.loads((data.parent / "grafana-schemas" / f"{name}.jsonschema.json").read_text())
+        common = json.loads((data.parent / "grafana-schemas" / "common.jsonschema.json").read_text())
+        definitions = common["definitions"] | schema["definitions"]
+        jsonschema.validate(value, {"$ref": f"#/definitions/{definition}", "definitions": definitions})
+
+    board = json.loads(shipped)
+    validate(board, "dashboard", "Dashboard")
+    for panel in board["panels"]:
+        validate(panel["options"], panel["type"], "Options")
+
+
+def test_malformed_frames_stop_nothing_and_an_absent_cloud_loses_nothing(tmp_path, mosquitto):
+    site = Site(tmp_path, mosquitto)
+    frames = [encode_frame(frame) for frame in Framer(1).frames(stories.trace(stories.bursts([50])).cut(100))]
+    own, other = topics.frame("viaduct", "n1"), topics.frame("viaduct", "n2")
+    bad = [
+        (own, b""),
+        (own, b"junk"),
+        (own, frames[0][:-1]),
+        (other, frames[0]),
+        (topics.model("viaduct"), b"junk"),
+    ]
+    with site.gateway, Link(Broker(port=mosquitto.port), "test") as link:
+        site.gateway.wait_for_links(2)
+        link.ready.wait()
+        for topic, payload in [
+            *((own, frame) for frame in frames[:70]),
+            *bad,
+            *((own, frame) for frame in frames[70:]),
+        ]:
+            link.publish(topic, payload, qos=1).wait_for_publish()
+        eventually(lambda: site.gateway.log.count("Refused a malformed message") == 5)
+        assert "learning" in site.gateway.log
+        with site.cloud:
+            eventually(lambda: site.status()["state"] == "learning" and site.frames_stored() == 400)
+            assert site.rows("SELECT start_ns, score FROM results") == [(stories.START_NS + 50 * 10**9, None)]
+            eventually(lambda: site.reported()["malformed"] == 5 and site.reported()["backlog_bytes"] == 0)
+            site.gateway.kill()
+            eventually(lambda: not site.reported()["online"])
+
+
+def test_the_munich_bridge_replayed_and_live(tmp_path, mosquitto, data):
+    (recording,) = (data / "munich").glob("*.zip")
+    traces = list(Recording([recording]))
+    values_g = np.concatenate([trace.acceleration_g()[:, 0] for trace in traces])
+    loud_s = np.flatnonzero(values_g.reshape(-1, 100).std(axis=1) > 2e-4)  # four times its quiet level
+    plain = spanward_json("replay", recording)
+    starts_s = np.array([(result.start_ns - traces[0].start_ns) / 1e9 for result in results_of(traces, None)])
+    assert (plain["samples"], plain["windows"], plain["alarms"]) == (72_000, len(starts_s), [])
+    inside = (loud_s >= starts_s[:, np.newaxis]) & (loud_s < starts_s[:, np.newaxis] + 60)
+    assert inside.any(axis=0).all()
+    assert (inside.sum(axis=1) >= 3).all()
+
+    site = Site(tmp_path, mosquitto)
+    write_table(
+        tmp_path / "lower.csv", [[stories.trace(scipy.signal.resample(values_g, 75_000), node="ACC01")]]
+    )
+    labelled = "--healthy", recording, "--damaged", tmp_path / "lower.csv"
+    spanward("train", *labelled, "--out", site.model)
+    assert spanward_json("evaluate", site.model, *labelled)["mcc"] > 0.8
+    judged = spanward_json("replay", recording, "--model", site.model)
+    assert judged["verdicts"] == judged["windows"] == plain["windows"]
+
+    with site.cloud, site.gateway:
+        eventually(lambda: site.reported()["models"].get("viaduct"))
+        spanward("sim", "--config", site.config, "--trace", recording, "--speed", 500)
+        eventually(lambda: site.frames_stored() == 720)
+    replayed = [
+        (r.start_ns, r.end_ns, r.rms_g, r.verdict.score) for r in results_of(traces, load_model(site.model))
+    ]
+    assert site.rows("SELECT start_ns, end_ns, rms_g, score FROM results") == replayed
