@@ -116,7 +116,8 @@ def viaduct_scores():
     )
     trend = min(fits, key=lambda fit: fit.misfit)
     series = KnownMode(1.0, 0.0, {}, 1.0, 0.0, 0.0, trend.scatter, watched=True)
-    baseline = Baseline((series,), None, 0.0, 0.0, 0.0, False, 0.0, 0.0, limit_for(FALSE_ALARMS_PER_YEAR, 1))
+    limit = limit_for(FALSE_ALARMS_PER_YEAR, 1, np.ptp(first[:, 1]) / 3600 / trend.scatter.memory_h)
+    baseline = Baseline((series,), None, 0.0, 0.0, 0.0, False, 0.0, 0.0, limit)
 
     def evidence(rows):
         readings = [

@@ -105,7 +105,7 @@ class _Gateway:
             try:
                 topic = topics.parse(message.topic)
                 if topic.leaf == "frame":
-                    self._on_frame(*topic.ids, payload=message.payload)
+                    self._on_frame(topic.ids[0], topic.ids[1], message.payload)
                 elif topic.leaf == "ack":
                     self._uplink.acknowledged(decode(message.payload, Ack), time.monotonic())
                 elif message.payload:  # an empty one only clears what the broker retains

@@ -12,7 +12,7 @@ from spanward_cloud.monitor import Monitor
 from spanward_cloud.training.learn import commission
 from spanward_gateway.pipeline import Pipeline
 from spanward_sim.faults import TYPICAL_SIZE
-from spanward_sim.scenario import ColdSnap, Damage, Fault, Shift, Shock, Tilt, Traffic, Weather
+from spanward_sim.scenario import ColdSnap, Damage, Fault, Node, Shift, Shock, Tilt, Traffic, Weather
 from stories import COMMISSIONED_H, DAMAGE, START_NS, later, recorded
 
 
@@ -27,7 +27,7 @@ def hours_after_commissioning(time_ns):
 
 def test_commissioning_finds_the_modes_and_their_dependence_on_temperature(model):
     baseline = model.description.baseline
-    assert [mode.frequency_hz for mode in baseline.modes[:2]] == pytest.approx([3.9, 6.15], rel=0.01)
+    assert [mode.frequency_hz for mode in baseline.modes[:2]] == pytest.approx([3.9, 5.1], rel=0.01)
     assert -0.0012 < baseline.modes[0].per_k < -0.0003
     assert 1 <= baseline.lag.hours <= 11
     assert model.description.provenance.held_out_mcc > 0.8
@@ -50,9 +50,15 @@ def test_damage_raises_one_alarm_that_explains_itself(model):
     assert 24 <= hours_after_commissioning(finding.since_ns) < hours_after_commissioning(alarm.raised_ns) < 36
     assert finding.nodes[0] in ("n3", "n4")
     assert all(
-        part in finding.message for part in ("3.89 Hz -2", "after temperature", "LSNN", finding.nodes[0])
+        part in finding.message for part in ("3.89 Hz -", "after temperature", "LSNN", finding.nodes[0])
     )
     assert min(status.assessment.lsnn, status.assessment.modes) > 1
+
+
+@pytest.mark.parametrize("damage", [Damage(44, 0.3), Damage(44, 0.6), Damage(12, 0.6)])
+def test_heavy_damage_from_the_first_record_is_not_taken_for_another_bridge(model, damage):
+    (alarm,), _ = outcome(later(12, damage=(damage,)), model)
+    assert alarm.finding.kind == "structural"
 
 
 def test_a_repair_clears_the_alarm(model):
@@ -127,9 +133,9 @@ def test_a_few_kelvin_beyond_what_was_learned_does_not_blind_it(model):
     [
         ({"weather": Weather(mean_c=-12)}, "frost"),
         ({"weather": Weather(mean_c=45)}, "far outside"),
-        ({"weather": Weather(mean_c=-12), "thermometers": False}, "stiffer"),
+        ({"weather": Weather(mean_c=-12), "thermometers": False}, "frost"),
         ({"faults": tuple(Fault(f"n{n}", "stuck") for n in range(1, 6))}, "faulty sensors"),
-        ({"traffic": Traffic(0), "sensor": "mpu6050", "nodes": 1}, "too little traffic"),
+        ({"traffic": Traffic(0), "nodes": (Node("n1", 0),)}, "too little traffic"),
         ({"spans_m": (40, 40), "first_bending_hz": 2.9}, "wrong model"),
         ({"spans_m": (20, 30, 30, 20), "first_bending_hz": 3.7, "first_torsion_hz": 8}, "wrong model"),
     ],

@@ -12,7 +12,7 @@ BAD_CONFIGS = {
     "unknown key `prot`, in `mqtt`": "[mqtt]\nprot = 1",
     "unknown key `clod`": "[clod]",
     "Expected `int`, got `str`, in `mqtt.port`": 'mqtt.port = "1883"',
-    "line 1": "[mqtt",
+    "line 1": "[mqtt\n",
     "letters, digits": '[[structures]]\nid = "a/b"',
     "listed 2 times": '[[structures]]\nid = "a"\n[[structures]]\nid = "a"',
     "past the end": "[[sim.bridges]]\ndamage = [{position_m = 900, stiffness_loss = 0.1}]",

@@ -5,12 +5,14 @@ import statistics
 import msgspec
 import numpy as np
 
+from spanward.arrays import Floats
 from spanward.detect.baseline import Baseline, KnownMode
 from spanward.detect.evidence import HORIZONS_H, Reading, modal_evidence
 from spanward.detect.thermal import Deck, follow
 from spanward.times import HOUR_NS
 from spanward.wire.messages import Survey, SurveyedMode
 
+_RISEN_FROM = 1.5  # in units of the limit
 _FROZEN_RISE = 0.025  # of the typical mode, beyond what temperature explains
 
 
@@ -19,9 +21,10 @@ def reading_of(
 ) -> tuple[Reading, list[tuple[float, SurveyedMode] | None]]:
     tracked = baseline.track(survey.modes, deck.deck_c if deck else None)
     changes = [found[0] if found else None for found in tracked]
+    partial = bool(survey.modes) and not baseline.modes[0].shape.keys() <= survey.modes[0].shape.keys()
     if deck is None:
-        return Reading(survey.end_ns, changes, None, 0.0, False), tracked
-    return Reading(survey.end_ns, changes, deck.deck_c, deck.doubt_k, deck.may_be_frozen), tracked
+        return Reading(survey.end_ns, changes, None, 0.0, False, partial), tracked
+    return Reading(survey.end_ns, changes, deck.deck_c, deck.doubt_k, deck.may_be_frozen, partial), tracked
 
 
 def next_deck(deck: Deck | None, survey: Survey, baseline: Baseline) -> Deck | None:
@@ -34,7 +37,7 @@ class ModalWitness(msgspec.Struct):
     readings: list[Reading] = []
     growths: list[dict[str, float]] = []  # by channel, for each reading
     evidence: list[float | None] = []  # by known mode
-    rise: float = 0.0
+    oddity: str | None = None  # worth watching, but no sign of lost stiffness
 
     def weather_doubt(self, survey: Survey, baseline: Baseline) -> str | None:
         """Follow the temperature, and say why it rules this survey out, if it does."""
@@ -44,6 +47,14 @@ class ModalWitness(msgspec.Struct):
         if self.deck.may_be_frozen:
             return "frost beyond what was learned"
         return f"{self.deck.deck_c:.0f} °C is far outside the {baseline.coldest_c:.0f} to {baseline.warmest_c:.0f} °C that were learned"
+
+    def are_strange(self, survey: Survey, baseline: Baseline) -> bool:
+        """Whether the survey has modes, but most of the lowest known ones are not among them."""
+        reading, _ = reading_of(survey, baseline, self.deck)
+        lowest = [pair for pair in zip(baseline.modes, reading.changes, strict=True) if pair[0].watched][:8]
+        found = sum(change is not None for _, change in lowest)
+        expected = min(len(survey.modes), sum(mode.presence for mode, _ in lowest))
+        return not reading.partial and found < 0.5 * expected
 
     def take(self, survey: Survey, baseline: Baseline) -> Reading | str | None:
         """The reading; or why it cannot count; or None if no watched mode was found."""
@@ -68,8 +79,17 @@ class ModalWitness(msgspec.Struct):
         self.growths.append(_growths(baseline, tracked))
         weighed = modal_evidence(self.readings, baseline)
         self.evidence = [None if np.isnan(value) else value for value in weighed.evidence.tolist()]
-        self.rise = float(np.nan_to_num(weighed.rises).max())
+        self.oddity = self._oddity(baseline, weighed.rises)
         return reading
+
+    def _oddity(self, baseline: Baseline, rises: Floats) -> str | None:
+        day = [r for r in self.readings if self.readings[-1].time_ns - r.time_ns < 24 * HOUR_NS and not (r.partial or r.frozen)]
+        for number, mode in enumerate(baseline.modes):
+            if rises[number] >= _RISEN_FROM:
+                return f"the mode at {mode.frequency_hz:.3g} Hz has risen more than temperature explains"
+            if mode.presence > 0.95 and len(day) >= 10 and all(r.changes[number] is None for r in day):
+                return f"the mode at {mode.frequency_hz:.3g} Hz is no longer found"
+        return None
 
     def onset(self, mode: int) -> int:
         """The reading from which a step down best explains that mode's history."""
@@ -101,7 +121,7 @@ def _main_axis(mode: KnownMode) -> str:
 
 def _growths(baseline: Baseline, tracked: list[tuple[float, SurveyedMode] | None]) -> dict[str, float]:
     """For each direction, how its lowest mode has grown at each node."""
-    growths = {}
+    growths: dict[str, float] = {}
     for axis in "xyz":
         lowest = next(
             (n for n, mode in enumerate(baseline.modes) if mode.watched and _main_axis(mode) == axis), None

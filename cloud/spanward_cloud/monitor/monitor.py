@@ -13,7 +13,6 @@ from spanward_cloud.monitor.sensors import SensorWatch
 from spanward_cloud.monitor.structural import WATCH_FROM, Assessment, StructuralWatch
 from spanward_cloud.monitor.tilt import TiltWatch
 
-_STIFFER_FROM = 1.5
 
 
 class NodeStatus(msgspec.Struct, frozen=True):
@@ -117,8 +116,8 @@ class Monitor(msgspec.Struct):
             state, reason = State.CANNOT_TELL, assessment.doubt
         elif assessment.evidence >= WATCH_FROM:
             state, reason = State.WATCH, "evidence of a change is building"
-        elif self.structural.modal.rise >= _STIFFER_FROM:
-            state, reason = State.WATCH, "a mode has risen more than temperature explains"
+        elif oddity := self.structural.modal.oddity:
+            state, reason = State.WATCH, oddity
         else:
             state, reason = State.NO_CHANGE, "it vibrates as it did when it was commissioned"
         if 0 < sound < len(nodes) and not grave:
@@ -129,6 +128,7 @@ class Monitor(msgspec.Struct):
 
     def _node_status(self, node: str, silent: bool) -> NodeStatus:
         sensor, network = self.sensors.get(node), self.structural.networks.get(node)
+        trouble: str | None
         if silent:
             trouble = "no data"
         elif sensor and sensor.fault:

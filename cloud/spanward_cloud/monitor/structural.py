@@ -12,10 +12,11 @@ from spanward_cloud.monitor.modes import ModalWitness
 from spanward_cloud.monitor.network import NetworkWitness
 
 WATCH_FROM = 0.75
-_CLEARS_BELOW = 0.3
+_CLEARS_BELOW = 0.4
 _EVIDENCE_LASTS_NS = 7 * HOUR_NS
 _SHORTEST_SURVEY_NS = 60 * SECOND_NS
-_STRANGER = "its vibration is not what the model knows: the wrong model, or a very large change"
+_SURVEYS_TO_RECOGNISE = 3
+_STRANGER = "its vibration is not what the model knows: the wrong model, frost, or a very large change"
 
 
 class Assessment(msgspec.Struct, frozen=True):
@@ -35,7 +36,7 @@ class Assessment(msgspec.Struct, frozen=True):
 class StructuralWatch(msgspec.Struct):
     modal: ModalWitness = msgspec.field(default_factory=ModalWitness)
     networks: dict[str, NetworkWitness] = {}  # by node
-    recognised: bool = False
+    familiar_surveys: int = 0
     blamed: int | None = None  # the mode with the most evidence for the alarm
     assessment: Assessment = Assessment()
     finding: Finding | None = None
@@ -46,8 +47,8 @@ class StructuralWatch(msgspec.Struct):
     def take(self, survey: Survey, described: Description, left_out: set[str]) -> None:
         baseline = described.baseline
         sound = {health.node for health in survey.nodes if not health.fault} - left_out
-        doubt = self.modal.weather_doubt(survey, baseline) or self._stranger(sound)
-        doubt = doubt or (None if sound else "faulty sensors")
+        doubt = self.modal.weather_doubt(survey, baseline) or (None if sound else "faulty sensors")
+        doubt = doubt or (_STRANGER if self._is_stranger(survey, baseline, sound) else None)
         reading = None
         if not doubt and survey.end_ns - survey.start_ns >= _SHORTEST_SURVEY_NS:
             taken = self.modal.take(survey, baseline)
@@ -66,22 +67,24 @@ class StructuralWatch(msgspec.Struct):
         self.assessment = Assessment(survey.end_ns, lsnn, modes, doubt, _changes(reading, baseline))
         if not doubt and self.assessment.evidence >= 1:
             self.finding = self._explain(baseline)
-        elif not doubt and self.assessment.evidence < _CLEARS_BELOW and self._as_sighted_as_when_raised():
+        elif not doubt and self._is_refuted():
             self.finding = self.blamed = None
 
-    def _stranger(self, sound: set[str]) -> str | None:
+    def _is_stranger(self, survey: Survey, baseline: Baseline, sound: set[str]) -> bool:
         """Once a structure has been recognised, a change in it is evidence and no longer a doubt."""
-        doubts = [
-            network.doubt() for node, network in self.networks.items() if node in sound and network.doubts
-        ]
-        if 2 * doubts.count("unfamiliar") > len(doubts):
-            return None if self.recognised else _STRANGER
-        self.recognised |= any(len(network.history) >= 6 for network in self.networks.values())
-        return None
+        if self.familiar_surveys >= _SURVEYS_TO_RECOGNISE:
+            return False
+        doubts = [network.doubt() for node, network in self.networks.items() if node in sound and network.doubts]
+        strange = 2 * doubts.count("unfamiliar") > len(doubts) or self.modal.are_strange(survey, baseline)
+        self.familiar_surveys = 0 if strange else self.familiar_surveys + bool(survey.modes)
+        return strange
 
-    def _as_sighted_as_when_raised(self) -> bool:
-        """An alarm must not clear because the mode that raised it can no longer be seen."""
-        return self.blamed is None or self.modal.evidence[self.blamed] is not None
+    def _is_refuted(self) -> bool:
+        """An alarm must not clear because what raised it can no longer be seen."""
+        blamed = self.assessment.lsnn if self.blamed is None else self.modal.evidence[self.blamed]
+        if blamed is None and self.blamed is None:  # it was raised under another model
+            blamed = self.assessment.modes
+        return blamed is not None and blamed < _CLEARS_BELOW and self.assessment.evidence < WATCH_FROM
 
     def _weather(self, baseline: Baseline) -> Weather:
         if self.modal.readings:
@@ -93,7 +96,7 @@ class StructuralWatch(msgspec.Struct):
         modal, assessment = self.modal, self.assessment
         by_network = sorted(self.networks, key=lambda node: (-(self.networks[node].evidence or 0), node))
         strongest = max(range(len(modal.evidence)), key=lambda n: modal.evidence[n] or 0, default=None)
-        if strongest is not None and (modal.evidence[strongest] or 0) >= _CLEARS_BELOW:
+        if strongest is not None and (modal.evidence[strongest] or 0) >= 0.6:
             self.blamed = strongest
             first = modal.onset(strongest)
             since_ns = modal.readings[first].time_ns

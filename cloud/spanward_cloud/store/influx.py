@@ -82,7 +82,7 @@ class InfluxFeed:
     def _create_database(self) -> None:
         """Only 1.x can do this; elsewhere the bucket must exist."""
         try:
-            answer = self._post("/query", {"q": f'CREATE DATABASE "{self._settings.database}"'}, None)
+            answer = self._post("/query", {"q": f'CREATE DATABASE "{self._settings.database}"'}, b"")
         except ApiException as error:
             answer = f'"error": HTTP {error.status}'.encode()
         if b'"error"' in answer:  # it arrives inside HTTP 200
@@ -90,7 +90,7 @@ class InfluxFeed:
                 f"database {self._settings.database} is missing and cannot be created: {answer[:200]!r}"
             )
 
-    def _post(self, path: str, query: dict[str, str], body: bytes | None) -> bytes:
+    def _post(self, path: str, query: dict[str, str], body: bytes) -> bytes:
         try:
             response = self._client.api_client.call_api(
                 path,

@@ -117,9 +117,9 @@ def _from_tracks(
     regressors = candidates_c - references_c
     if not has_thermometer and (presences >= 0.5).sum() < 3:
         regressors = 0 * regressors  # with so few modes, each would explain itself
-    choice, trends = _trends(times_h, clean, regressors, presences, has_thermometer)
+    choice, own_trends = _trends(times_h, clean, regressors, presences, has_thermometer)
     decks_c, reference_c = candidates_c[:, choice], float(references_c[choice])
-    trends = _pooled(trends, clean, regressors[:, choice], float(np.ptp(times_h)), presences)
+    trends = _pooled(own_trends, clean, regressors[:, choice], float(np.ptp(times_h)), presences)
     residuals = logs - [trend.level + trend.slope * regressors[:, choice] for trend in trends]
     knows_frost = bool(frozen.sum() >= _FEWEST_FROZEN)
     modes = []
@@ -158,7 +158,9 @@ def _from_tracks(
         if has_thermometer
         else 0.0,
         unseen_k=max(3 * float(seen_c.std()), 12.0 if has_thermometer else 6.0),
-        limit=limit_for(false_alarms, len(watched_rows) + 1),
+        limit=limit_for(
+            false_alarms, len(watched_rows) + 1, float(np.ptp(times_h)) / modes[0].scatter.memory_h
+        ),
     )
 
 

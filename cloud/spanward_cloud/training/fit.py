@@ -31,7 +31,8 @@ def fit_network(
         optimiser.param_groups[0]["lr"] = 0.01 * (1 - step / STEPS)
         inputs = np.concatenate([draw(label, _PER_CLASS, random) for label in (0, 1)])
         optimiser.zero_grad()
-        loss(*module(torch.from_numpy(inputs)), labels).backward()  # type: ignore[no-untyped-call]
+        logits, rates = module(torch.from_numpy(inputs))
+        loss(logits, rates, labels).backward()  # type: ignore[no-untyped-call]
         optimiser.step()
         on_progress((step + 1) / STEPS)
     return module.network()

@@ -170,7 +170,7 @@ def _responses(lowered: Floats, nodes: Array, damaged_scores: Floats, labelled: 
 
 
 def _signatures(classes: Sequence[Windows]) -> tuple[Signatures, float]:
-    """Each node's pattern in each class, and a likeness that nearly every window of this structure exceeds."""
+    """Each node's pattern in each class, and a likeness that this structure exceeds even when damaged."""
     patterns, profiles = [], []
     for windows in classes:
         for node in np.unique(windows.nodes):
@@ -179,7 +179,7 @@ def _signatures(classes: Sequence[Windows]) -> tuple[Signatures, float]:
             patterns.append(pattern(np.mean(own, axis=0)))
             profiles += own
     signatures = Signatures(np.array(patterns))
-    return signatures, 0.9 * float(np.quantile([signatures.likeness(profile) for profile in profiles], 0.1))
+    return signatures, 0.5 * float(np.median([signatures.likeness(profile) for profile in profiles]))
 
 
 def _period(windows: Windows, surveys: list[Survey]) -> Period:

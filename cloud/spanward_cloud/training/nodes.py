@@ -1,13 +1,13 @@
 """Learning how each node behaves when it is sound."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import cast, get_args
 
 import numpy as np
 
 from spanward.arrays import Floats
-from spanward.detect.sensors.usual import Bands, UsualChannel, UsualNode, relative_bands
-from spanward.wire.messages import ChannelHealth, NodeHealth, Survey
+from spanward.detect.sensors.usual import Bands, Channel, UsualChannel, UsualNode, relative_bands
+from spanward.wire.messages import Axis, ChannelHealth, NodeHealth, Survey
 
 _FEW_SURVEYS_SCATTER = 0.3  # of a band's logarithm, until enough surveys say otherwise
 _DRIFT_G_PER_K = 1e-3  # the most that a sensor's offset usually moves
@@ -16,7 +16,7 @@ _TONE_SHARE = 0.1
 
 def learn_nodes(surveys: Sequence[Survey]) -> dict[str, UsualNode]:
     healths: dict[str, list[NodeHealth]] = {}
-    bands: dict[tuple[str, str], list[Floats]] = {}
+    bands: dict[Channel, list[Floats]] = {}
     for survey in surveys:
         # A tone that was always there is part of the node, not a fault.
         sound = [node for node in survey.nodes if node.fault is None or node.fault.kind == "tone"]
@@ -30,13 +30,13 @@ def learn_nodes(surveys: Sequence[Survey]) -> dict[str, UsualNode]:
     return {node: _node(node, own, bands) for node, own in sorted(healths.items())}
 
 
-def _node(node: str, healths: list[NodeHealth], bands: dict[tuple[str, str], list[Floats]]) -> UsualNode:
+def _node(node: str, healths: list[NodeHealth], bands: dict[Channel, list[Floats]]) -> UsualNode:
     measured = [health for health in healths if health.temperature_c is not None]
     healths = measured if 2 * len(measured) > len(healths) else healths
     temperatures_c = np.array([health.temperature_c for health in healths], float)
     reference_c = float(temperatures_c.mean()) if healths is measured else None
     channels = []
-    for axis in "xyz":
+    for axis in get_args(Axis):
         rows = [
             (n, channel)
             for n, health in enumerate(healths)

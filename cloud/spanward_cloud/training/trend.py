@@ -13,7 +13,12 @@ from numba import njit
 from spanward.arrays import Floats
 from spanward.detect.baseline import Scatter
 
-MEMORIES_H = (6.0, 10.0, 16.0, 26.0, 48.0)
+MEMORIES_H = (
+    10.0,
+    16.0,
+    26.0,
+    48.0,
+)  # short series look shorter of memory than they are, so none less is believed
 _RATIOS = np.logspace(-2, 2.5, 19)  # of the wander's variance to the noise's
 
 
@@ -35,12 +40,14 @@ def fit_trends(times_h: Floats, values: Floats, regressors: Floats, memory_h: fl
     ]
 
 
-def limit_for(false_alarms_per_year: float, series: int) -> float:
+def limit_for(false_alarms_per_year: float, series: int, memories: float) -> float:
     """In standard deviations, by Rice's formula for how often a smooth Gaussian series crosses a level.
 
-    The medians over the several horizons together cross their mean about once a day.
+    The medians over the several horizons together cross their mean about once a day. The deviation itself was
+    measured over only so many `memories`, which widens the limit as Student's t does.
     """
-    return math.sqrt(2 * math.log(365 * series / false_alarms_per_year))
+    known = math.sqrt(2 * math.log(365 * series / false_alarms_per_year))
+    return known * (1 + (known**2 + 1) / (4 * (2 * memories + 20)))
 
 
 @njit(cache=True)

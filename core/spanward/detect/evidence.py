@@ -30,6 +30,7 @@ class Reading(msgspec.Struct, frozen=True):
     deck_c: float | None
     doubt_k: float
     frozen: bool
+    partial: bool = False  # a channel of the baseline was missing
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,12 @@ def modal_evidence(readings: Sequence[Reading], baseline: Baseline) -> ModalEvid
             ordered = np.sort(table[first:, used], axis=0)
             columns = np.arange(len(used))
             medians = (ordered[(counts[used] - 1) // 2, columns] + ordered[counts[used] // 2, columns]) / 2
+            # Two wild records must not carry a short horizon: as many as `FEWEST_RECORDS` have to agree.
+            surely_below, surely_above = (
+                ordered[FEWEST_RECORDS - 1],
+                ordered[counts[used] - FEWEST_RECORDS, columns],
+            )
+            medians = np.clip(medians, np.minimum(surely_below, 0), np.maximum(surely_above, 0))
             deviations = _deviations(medians, used, counts[used], span_h, readings[first:], baseline)
             evidence[used] = np.fmax(evidence[used], -deviations / baseline.limit)
             rises[used] = np.fmax(rises[used], deviations / baseline.limit)
@@ -120,6 +127,9 @@ def _deviations(
         np.array([mode.scatter.variance(span_h, count) for mode, count in zip(modes, counts, strict=True)])
         + thermal
     )
+    # With other channels, a mode is measured with another bias: the harder it is to measure, the larger.
+    if 3 * sum(reading.partial for reading in readings) >= len(readings):
+        whole += np.array([(1.5 * mode.scatter.noise / mode.presence) ** 2 for mode in modes])
     slow = np.sqrt([mode.scatter.slow_variance(span_h) for mode in modes])
     covariance = baseline.common * np.outer(slow, slow)
     np.fill_diagonal(covariance, whole)

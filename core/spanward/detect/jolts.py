@@ -56,7 +56,7 @@ class JoltWatch:
         whole = len(counts) - len(counts) % self._block
         self._rest = counts[whole:] if whole < len(counts) else None
         carried = len(counts) - len(trace)
-        known_from = 0.0 if self._taught else _FIRST_S - (trace.start_ns - self._first_ns) / SECOND_NS
+        known_from = -np.inf if self._taught else _FIRST_S - (trace.start_ns - self._first_ns) / SECOND_NS
         found = _watch(
             np.ascontiguousarray(counts),
             trace.scale_g,
@@ -88,6 +88,7 @@ def _watch(
 ) -> Floats:
     """A row for each jolt: the sample at which it is confirmed, its axis, its peak, and its level over usual."""
     found = np.empty((len(counts) // block // _BLOCKS_AFTER_JOLT + 1, 4))
+    nothing = np.zeros((2, 3))
     jolts = 0
     for start in range(0, len(counts) - block + 1, block):
         counters[0] += 1
@@ -100,31 +101,32 @@ def _watch(
             least_g, over = _LEAST_G, _OVER_USUAL
         else:
             least_g, over = _LEAST_G_AT_FIRST, _OVER_USUAL + 30 / (1 + counters[0] / 240)
+        waiting = state[_LEVEL:].copy() if state[_LEVEL].any() else nothing
+        state[_LEVEL:] = 0
         for column, axis in enumerate(columns):
             values = counts[start : start + block, column]
-            usual_g, waiting_g = state[_USUAL, axis], state[_LEVEL, axis]
-            state[_LEVEL, axis] = 0
+            usual_g, waiting_g = state[_USUAL, axis], waiting[0, axis]
             low = high = values[0]
             for value in values:
                 low, high = min(low, value), max(high, value)
-            half_range_g = (float(high) - float(low)) * scale_g / 2
+            peak_g = (float(high) - float(low)) * scale_g / 2
             # What outlasts a jolt by most of a minute is the new usual.
-            if (half_range_g <= usual_g and not waiting_g) or counters[1] > 20:
+            if (peak_g <= usual_g and not waiting_g) or counters[1] > 20:
                 continue
             ordered = np.sort(values)
             range_g = (float(ordered[3 * block // 4]) - float(ordered[block // 4])) * scale_g
-            level_g = min(half_range_g, PEAK_PER_RANGE * range_g)
+            level_g = min(peak_g, PEAK_PER_RANGE * range_g)
             if waiting_g and level_g > max(0.5 * usual_g, 0.1 * waiting_g):
-                peak_g = max(state[_PEAK, axis], half_range_g)
-                over_usual = max(level_g, waiting_g) / max(usual_g, _LEAST_G / 10)
-                found[jolts] = float(start + block), float(axis), peak_g, over_usual
+                hardest = waiting[1].argmax()
+                over_usual = waiting[0, hardest] / max(state[_USUAL, hardest], _LEAST_G / 10)
+                found[jolts] = float(start + block), float(hardest), waiting[1, hardest], over_usual
                 jolts += 1
                 counters[1] = _BLOCKS_AFTER_JOLT
                 state[_OLDER:] = 0
             elif counters[1]:
                 state[_USUAL, axis] = max(usual_g, level_g)
             elif level_g > max(least_g, over * usual_g) and (usual_g or counters[0] > 2 * _BLOCKS_PER_LESSON):
-                state[_LEVEL, axis], state[_PEAK, axis] = level_g, half_range_g
+                state[_LEVEL, axis], state[_PEAK, axis] = level_g, peak_g
             else:
                 state[_NEWER, axis] = max(state[_NEWER, axis], level_g)
     return found[:jolts]

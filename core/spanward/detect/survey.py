@@ -38,7 +38,7 @@ def survey(interval: Interval, usual: Mapping[str, UsualNode]) -> tuple[Survey, 
         for s in slow
     ]
     rate_hz, grids = Interval(interval.start_ns, interval.end_ns, signals, []).on_common_grid()
-    rests_g = [np.nanmean(blocks[signal.node].medians_g, axis=1, dtype=np.float64) for signal in signals]
+    rests_g = [np.nanmean(blocks[signal.node].medians_g.astype(float), axis=1) for signal in signals]
     values_g = np.vstack(
         [grid - rest_g[:, None].astype(np.float32) for grid, rest_g in zip(grids, rests_g, strict=True)]
     )

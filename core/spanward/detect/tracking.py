@@ -41,11 +41,13 @@ def match(
     if not channels:
         return matched
     known = shape_table(shapes, channels)
-    alike = likeness(known, shape_table([mode.shape for mode in found], channels))
+    seen = shape_table([mode.shape for mode in found], channels)
     apart = np.abs(np.log([mode.frequency_hz for mode in found]) - np.log(expected_hz)[:, np.newaxis])
+    # In its own place, a mode with a flipped sign is still itself, and not a neighbour that has moved far.
+    alike = np.maximum(likeness(known, seen), (likeness(np.abs(known), np.abs(seen)) - 0.1) * (apart < 0.015))
     costs = (apart / _FREQUENCY_SCALE) + (1 - alike) / _SHAPE_SCALE
     # The further from its place, the surer the shape must be; few channels can never be sure.
-    needed = _LEAST_LIKENESS + (0.95 - _LEAST_LIKENESS) * np.clip((apart - 0.015) / 0.05, 0, 1)
+    needed = _LEAST_LIKENESS + (0.9 - _LEAST_LIKENESS) * np.clip((apart - 0.015) / 0.05, 0, 1)
     hidden = _lost(expected_hz, shapes, known)[:, np.newaxis] if len(channels) < len(shapes[0]) else False
     costs[(alike < needed) | (apart > (reach if len(channels) >= 3 else reach / 2)) | hidden] = math.inf
     while np.isfinite(costs.min()):

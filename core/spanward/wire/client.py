@@ -120,7 +120,7 @@ class Link:
     def _on_message(self, _client: Any, _data: Any, message: mqtt.MQTTMessage) -> None:
         while self._inbox.messages.qsize() >= _INBOX_MESSAGES and not self._closing:
             time.sleep(0.01)  # leaves the excess with the broker
-        self._inbox.messages.put(Received(message.topic, message.payload))
+        self._inbox.messages.put(Received(message.topic, bytes(message.payload)))
 
 
 class Refusals:

@@ -15,6 +15,7 @@ _GAIN = math.log(1.3)
 _LOOSE = math.log(2.0)
 
 Bands = tuple[float, float, float, float]
+Channel = tuple[str, Axis]  # by node
 
 
 class UsualChannel(msgspec.Struct, frozen=True):
@@ -47,9 +48,9 @@ class UsualNode(msgspec.Struct, frozen=True):
         return 0.8 < math.hypot(*(channel.mean_g for channel in self.channels)) < 1.2
 
 
-def relative_bands(logs: Mapping[tuple[str, str], Floats]) -> dict[tuple[str, str], Floats]:
-    """Each (node, axis) less the median over the nodes for that axis, which takes out the amount of traffic."""
-    result = {}
+def relative_bands(logs: Mapping[Channel, Floats]) -> dict[Channel, Floats]:
+    """Each channel less the median over the nodes for that axis, which takes out the amount of traffic."""
+    result: dict[Channel, Floats] = {}
     for axis in "xyz":
         own = {key: values for key, values in logs.items() if key[1] == axis}
         if len(own) >= 3:

@@ -49,7 +49,7 @@ def clock_errors(signals: Floats, rate_hz: float) -> tuple[Floats, Floats]:
     squared[bins] = coherent**2 * np.abs(coherent) ** 2
     fits = scipy.fft.irfft(squared, 2 * block, axis=0)[np.rint(4 * offsets_s * rate_hz).astype(int)]
     # One mode alone fits every half period alike, so a smaller offset wins a near tie.
-    fits *= (1 - 0.15 * np.tanh(np.abs(offsets_s) / 0.1))[:, np.newaxis]
+    fits *= (1 - 0.25 * np.tanh(np.abs(offsets_s) / 0.04))[:, np.newaxis]
     told = np.sort(np.abs(coherent) ** 2, axis=0)[-5] > _LEAST_COHERENCE
     return np.where(told, offsets_s[fits.argmax(axis=0)], 0), np.where(told, _DRIFTS[best], 0)
 

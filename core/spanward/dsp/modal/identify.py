@@ -51,7 +51,7 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
     signals = signals[live]
     weights = calm_weights(signals, LAGS)
     if nodes is not None:
-        signals = aligned(signals, rate_hz, np.asarray(nodes)[live], weights)
+        signals = aligned(signals, rate_hz, np.asarray(nodes)[live].tolist(), weights)
     flattened = signals * np.sqrt(weights)
     basis = np.linalg.eigh(flattened @ flattened.T)[1][:, : -_MOST_COMPONENTS - 1 : -1]
     if len(signals) > _MOST_COMPONENTS:
@@ -63,7 +63,7 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
     tones_hz = tone_frequencies_hz[tones.tones(power).any(axis=0)]
 
     modes, all_poles = [], []
-    kept: list[tuple[float, Array]] = []
+    kept: list[tuple[float, float, Array]] = []
     low_hz = _LEAST_CYCLES * rate_hz / signals.shape[1]
     for factor, top_share, order in _PASSES:
         high_hz = top_share * rate_hz
@@ -90,10 +90,10 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
                 low_hz <= frequency_hz < high_hz
                 and damping > (0.0005 if frequency_hz < 5 else 0.0015)  # a machine; only cables ring so long
                 and not (np.abs(tones_hz - frequency_hz) < tones.WIDTH_HZ).any()
-                and not any(_same(frequency_hz, damping, shape, *other) for other in kept)
+                and not any(_same(frequency_hz, damping, shape, other) for other in kept)
                 and peaks.stands_out(frequency_hz, damping, shape)
             ):
-                kept.append((frequency_hz, shape))
+                kept.append((frequency_hz, damping, shape))
                 whole = np.full(len(live), np.nan)
                 whole[live] = _real(basis @ shape) * scales[live]
                 modes.append(Mode(frequency_hz, damping, whole / whole[np.nanargmax(np.abs(whole))]))
@@ -116,10 +116,11 @@ def _standardised(signals: Floats) -> tuple[Floats, Floats]:
     return result, scales
 
 
-def _same(frequency_hz: float, damping: float, shape: Array, other_hz: float, other_shape: Array) -> bool:
-    """A high order splits one peak into two poles."""
-    near = abs(frequency_hz / other_hz - 1) < max(0.015, 1.5 * damping)
-    return near and abs(np.vdot(shape, other_shape)) ** 2 > 0.6
+def _same(frequency_hz: float, damping: float, shape: Array, other: tuple[float, float, Array]) -> bool:
+    """A high order splits one peak into two poles, or adds a blunt one on its flank."""
+    other_hz, other_damping, other_shape = other
+    reach = max(0.015, (4 if damping > 2 * other_damping else 1.5) * damping)
+    return abs(frequency_hz / other_hz - 1) < reach and bool(abs(np.vdot(shape, other_shape)) ** 2 > 0.6)
 
 
 def _real(shape: Array) -> Floats:

@@ -61,7 +61,7 @@ def stable_groups(found: Poles) -> list[Integers]:
     distance = np.abs(logs[:, None] - logs) / _FREQUENCY_TOLERANCE + (1 - assurance) / 0.2
     closeness = np.maximum(1 - distance, 0)
     free = np.ones(len(logs), bool)
-    groups = []
+    groups: list[Integers] = []
     while free.any():
         centre = ((closeness @ free) * free).argmax()
         near = np.flatnonzero(free & (distance[centre] < 1))
