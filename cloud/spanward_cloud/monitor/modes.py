@@ -83,7 +83,11 @@ class ModalWitness(msgspec.Struct):
         return reading
 
     def _oddity(self, baseline: Baseline, rises: Floats) -> str | None:
-        day = [r for r in self.readings if self.readings[-1].time_ns - r.time_ns < 24 * HOUR_NS and not (r.partial or r.frozen)]
+        day = [
+            r
+            for r in self.readings
+            if self.readings[-1].time_ns - r.time_ns < 24 * HOUR_NS and not (r.partial or r.frozen)
+        ]
         for number, mode in enumerate(baseline.modes):
             if rises[number] >= _RISEN_FROM:
                 return f"the mode at {mode.frequency_hz:.3g} Hz has risen more than temperature explains"

@@ -14,7 +14,6 @@ from spanward_cloud.monitor.structural import WATCH_FROM, Assessment, Structural
 from spanward_cloud.monitor.tilt import TiltWatch
 
 
-
 class NodeStatus(msgspec.Struct, frozen=True):
     node: str
     sound: bool

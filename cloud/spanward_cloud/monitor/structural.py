@@ -74,7 +74,9 @@ class StructuralWatch(msgspec.Struct):
         """Once a structure has been recognised, a change in it is evidence and no longer a doubt."""
         if self.familiar_surveys >= _SURVEYS_TO_RECOGNISE:
             return False
-        doubts = [network.doubt() for node, network in self.networks.items() if node in sound and network.doubts]
+        doubts = [
+            network.doubt() for node, network in self.networks.items() if node in sound and network.doubts
+        ]
         strange = 2 * doubts.count("unfamiliar") > len(doubts) or self.modal.are_strange(survey, baseline)
         self.familiar_surveys = 0 if strange else self.familiar_surveys + bool(survey.modes)
         return strange

@@ -122,15 +122,13 @@ def _from_tracks(
     trends = _pooled(own_trends, clean, regressors[:, choice], float(np.ptp(times_h)), presences)
     residuals = logs - [trend.level + trend.slope * regressors[:, choice] for trend in trends]
     knows_frost = bool(frozen.sum() >= _FEWEST_FROZEN)
+    loudest = max(_WATCHED_NOISE, trends[presences.argmax()].scatter.noise)
     modes = []
     for number, trend, presence, residual in zip(numbers, trends, presences, residuals, strict=True):
         usual = typical(
             [mode for track, ice in zip(tracks, frozen, strict=True) if (mode := track[number]) and not ice]
         )
-        watched = presence >= min(_WATCHED_PRESENCE, presences.max()) and trend.scatter.noise <= max(
-            _WATCHED_NOISE,
-            min(t.scatter.noise for t, p in zip(trends, presences, strict=True) if p == presences.max()),
-        )
+        watched = presence >= min(_WATCHED_PRESENCE, 0.7 * presences.max()) and trend.scatter.noise <= loudest
         frost = _frost(residual[frozen], -np.minimum(decks_c[frozen], 0)) if knows_frost else (0.0, 0.0)
         modes.append(
             KnownMode(

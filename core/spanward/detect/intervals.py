@@ -96,7 +96,9 @@ class Collector:
         return self._start_ns
 
     def _is_due(self, trace: Trace) -> bool:
-        if self._held_s.get(trace.node, 0) * SECOND_NS > 2 * self._length_ns + _GRACE_NS:
+        if len(self._held.get(trace.node, ())) < 2:
+            return False  # however long its trace, the other nodes have not had their turn
+        if self._held_s[trace.node] * SECOND_NS > 2 * self._length_ns + _GRACE_NS:
             return True  # its stamps stand still or the others have stopped, and memory is not endless
         end_ns = self._start() + self._length_ns - 1000
         if trace.end_ns < end_ns:

@@ -87,9 +87,9 @@ def unusual(nodes: Sequence[NodeHealth], usual: Mapping[str, UsualNode]) -> dict
             noise = noises[key] / (max(1.0, float(np.median(others))) if others else 3.0)
             gain = _in_gain(key[1], bands[key], pairs[key][1]) if key in bands else None
             # A higher gain lifts the noise as well, but no more than it lifts the rest.
-            if noise > _NOISY and not (gain and noise < 1.5 * math.exp(bands[key].min())):
+            if noise > (1.3 * max(1.2, math.exp(bands[key].min())) if gain else _NOISY):
                 fault = fault or Fault(
-                    "noisy", f"its {key[1]} axis has {noises[key]:.0f} times its usual noise"
+                    "noisy", f"its {key[1]} axis has {noises[key]:.2g} times its usual noise"
                 )
             fault = fault or gain
         if fault:
