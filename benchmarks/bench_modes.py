@@ -6,6 +6,7 @@ Ours includes the alignment of clocks. The peers get clocks that are right, whic
 import logging
 import os
 import time
+import warnings
 
 os.environ["TQDM_DISABLE"] = "1"
 
@@ -81,12 +82,13 @@ def errors(found, true_hz, true_dampings):
 
 
 def measure(full):
+    warnings.simplefilter("ignore", FutureWarning)
     logging.disable(logging.WARNING)
     tools = {"ours": ours, "pyOMA2": pyoma2, "KOMA": koma}
     seconds, tables, spurious = ({name: [] for name in tools} for _ in range(3))
     for tool in tools.values():
         tool(record(0)[0])  # warms up
-    for seed in range(FIRST_UNSEEN_SEED, FIRST_UNSEEN_SEED + 20):
+    for seed in range(FIRST_UNSEEN_SEED + 200, FIRST_UNSEEN_SEED + 220):
         values_g, *truth = record(seed)
         for name, tool in tools.items():
             began_s = time.process_time()

@@ -39,7 +39,7 @@ start = {start:%Y-%m-%dT%H:%M:%SZ}
 
 [[sim.bridges]]
 id = "viaduct"
-weather.season_k = 0  # no frost, whatever the date
+weather = {{season_k = 0, day_k = 3, lag_h = 2}}  # no frost, whatever the date
 {bridge}
 """
 

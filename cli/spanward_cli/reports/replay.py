@@ -106,7 +106,11 @@ class ReplayReport:
             )
         if len(outcome.assessments) > 2:
             figures.append(
-                ("Modes", "Each record against the baseline.", charts.changes_chart(outcome.assessments))
+                (
+                    "Modes",
+                    "Each record against the baseline, after temperature.",
+                    charts.changes_chart(outcome.assessments),
+                )
             )
         if seen:
             figures.append(("Spectra", "Each window's power, in dB below its own peak.", _spectra(seen)))

@@ -12,6 +12,7 @@ Figure = dict[str, Any]
 BLUE, AMBER, RED, GREY = "#2166a5", "#b3710a", "#b42318", "#98a2ad"
 PALETTE = [BLUE, AMBER, "#2a7f62", "#7b52ab", "#c2467e", "#178a9e", "#6b7a1f", "#55606b"]
 TIME_AXIS = {"title": {"text": "Time of the data (UTC)"}, "type": "date"}
+_BESIDE_TOP = {"textposition": "end", "textangle": 0, "xanchor": "right", "yanchor": "top"}
 
 
 def figure(traces: Iterable[dict[str, Any]], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
@@ -56,7 +57,7 @@ def alarm_marks(alarms: Iterable[Alarm], from_ns: int) -> list[dict[str, Any]]:
             "y0": 0,
             "y1": 1,
             "line": {"color": RED, "width": 1.5},
-            "label": {"text": f"{alarm.finding.kind} alarm", "textposition": "end", "font": {"color": RED}},
+            "label": {"text": f"{alarm.finding.kind} alarm ", **_BESIDE_TOP, "font": {"color": RED}},
         }
         for alarm in alarms
         if alarm.raised_ns >= from_ns
@@ -98,4 +99,4 @@ def changes_chart(assessments: Sequence[Assessment]) -> Figure:
         }
         for number, mode in enumerate(modes[:12])
     ]
-    return figure(traces, TIME_AXIS, titled("Change after temperature (%)"), showlegend=True)
+    return figure(traces, TIME_AXIS, titled("Change (%)"), showlegend=True)

@@ -4,6 +4,7 @@ import msgspec
 
 from spanward.detect.baseline import Baseline
 from spanward.detect.evidence import Reading, Weather, weather_of
+from spanward.detect.intervals import INTERVAL_S
 from spanward.detect.model import Description
 from spanward.times import HOUR_NS, SECOND_NS, readable
 from spanward.wire.messages import Result, Survey
@@ -119,10 +120,9 @@ class StructuralWatch(msgspec.Struct):
             modes_say = "Modes: " + (
                 "too few found to say." if assessment.modes is None else "no clear change."
             )
+        since_ns -= round(INTERVAL_S) * SECOND_NS  # the start of that record
         since_ns = min(since_ns, self.finding.since_ns) if self.finding else since_ns
-        recent = [
-            scores for n in self.networks.values() for scores in n.history if scores.time_ns >= since_ns
-        ]
+        recent = [scores for n in self.networks.values() for scores in n.history if scores.time_ns > since_ns]
         lsnn_says = "LSNN: cannot say."
         if assessment.lsnn is not None:
             damaged, windows = (

@@ -111,7 +111,7 @@ class TimeReader:
     def _parse(self, text: str, day_first: bool) -> datetime:
         try:
             with warnings.catch_warnings(action="error"):  # dateutil only warns of a zone it does not know
-                return dateutil.parser.parse(text, datetime(1970, 1, 1), dayfirst=day_first)  # noqa: DTZ001
+                return dateutil.parser.parse(text, default=datetime(1970, 1, 1), dayfirst=day_first)  # noqa: DTZ001
         except (ValueError, OverflowError, Warning):
             raise InputError(
                 f"'{text[:60]}' in column '{self._column.title}' is not a time. "

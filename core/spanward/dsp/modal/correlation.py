@@ -14,7 +14,6 @@ from spanward.arrays import Array, Floats
 from spanward.dsp.spectra import moving_mean
 
 _PREDICTOR_ORDER = 30
-_PREDICTED_CHANNELS = 4
 # Shares of the median and the mean error that bound the weights: the calmest instants hold only noise.
 _MEDIAN_FLOOR, _MEAN_FLOOR = 0.1, 0.03
 
@@ -22,7 +21,7 @@ _MEDIAN_FLOOR, _MEAN_FLOOR = 0.1, 0.03
 def calm_weights(signals: Floats, lags: int) -> Floats:
     """A weight for each instant of `signals` [channels, samples]: the inverse of the local prediction error."""
     power = np.zeros(signals.shape[1])
-    for signal in signals[:: -(-len(signals) // _PREDICTED_CHANNELS)].astype(np.float64):
+    for signal in signals.astype(np.float64):
         covariance = np.array(
             [signal[lag:] @ signal[: len(signal) - lag] for lag in range(_PREDICTOR_ORDER + 1)]
         )

@@ -17,6 +17,7 @@ from spanward.dsp.spectra import resample
 SHORTEST_S = 20.0
 LAGS = 80
 SKIP = 2  # lags that the sensors' noise reaches
+_GUIDES = 6  # the strongest channels tell when traffic comes; weak ones tell mostly of their noise
 _MOST_COMPONENTS = 20
 # Slow modes need long lags, so they are sought at a fraction of the rate: each pass has its divisor,
 # its top as a share of the full rate, and its highest model order.
@@ -49,7 +50,8 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
     if not live.any() or signals.shape[1] < max(SHORTEST_S * rate_hz, 5 * LAGS):
         return Identification([], [], np.zeros(0), np.zeros(0))
     signals = signals[live]
-    weights = calm_weights(signals, LAGS)
+    guides = signals[np.argsort(-scales[live])[:_GUIDES]]
+    weights = calm_weights(guides, LAGS)
     if nodes is not None:
         signals = aligned(signals, rate_hz, np.asarray(nodes)[live].tolist(), weights)
     flattened = signals * np.sqrt(weights)
@@ -72,14 +74,16 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
             passed, passed_weights = signals, weights
         elif samples >= 8 * LAGS and peaks.any_between(low_hz, high_hz):
             passed = resample(signals, samples)
-            passed_weights = calm_weights(passed, LAGS // 2)
+            passed_weights = calm_weights(
+                passed if len(passed) <= _GUIDES else resample(guides, samples), LAGS // 2
+            )
         else:
             continue
         # Few channels need more lags to tell as many modes apart.
         lags = max(LAGS, min(4 * LAGS // len(passed), samples // 20))
         lagged = correlations(passed, passed_weights, lags + SKIP)[SKIP:]
         found = subspace.poles(
-            lagged, rate_hz * samples / signals.shape[1], round(order * max(1, len(passed) / 13))
+            lagged, rate_hz * samples / signals.shape[1], round(order * max(1, len(passed) / 10))
         )
         all_poles.append(found)
         for group in subspace.stable_groups(found):
