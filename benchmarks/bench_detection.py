@@ -76,10 +76,7 @@ def measure(full):
 
     curves = {group: curve(bridges, group) for group in ("damage", "one mode", "late")}
     found = [
-        bridge["damage"][drop]
-        for bridge in bridges
-        for drop in ("0.02", "0.01")
-        if bridge["damage"][drop]["together"]
+        bridge["damage"][drop] for bridge in bridges for drop in ("0.02", "0.01") if bridge["damage"][drop]["together"]
     ]
     healthy = [bridge["healthy"] for bridge in bridges]
     years = len(bridges) * HEALTHY_DAYS / 365
@@ -97,19 +94,11 @@ def measure(full):
                 ("2% within 24 h, LSNN alone", "0.02", "lsnn", 0),
             )
         ),
-        at_least(
-            "first node in the damaged span",
-            float(np.mean([bool(d["located"]) for d in found])),
-            0.9,
-            "share",
-        ),
+        at_least("first node in the damaged span", float(np.mean([bool(d["located"]) for d in found])), 0.9, "share"),
         at_most("false structural alarms", 5 * false_alarms["structural"] / years, 1, "in five bridge-years"),
         at_most("cannot tell", blind, 0.05, "share of frost-free records"),
         at_least(
-            "faults named within a day",
-            float(np.mean([named(a, node, kind) for kind, node, a in faults])),
-            1,
-            "share",
+            "faults named within a day", float(np.mean([named(a, node, kind) for kind, node, a in faults])), 1, "share"
         ),
         at_least(
             "faults with no structural alarm",
@@ -124,25 +113,14 @@ def measure(full):
             "share",
         ),
         at_least(
-            "2% within 24 h on three-axis sites",
-            share_within([s["damage"] for s in sites], "together", 24),
-            1,
-            "share",
+            "2% within 24 h on three-axis sites", share_within([s["damage"] for s in sites], "together", 24), 1, "share"
         ),
         at_least(
-            "2% in a lateral mode within 24 h",
-            share_within([s["lateral"] for s in sites], "together", 24),
-            1,
-            "share",
+            "2% in a lateral mode within 24 h", share_within([s["lateral"] for s in sites], "together", 24), 1, "share"
         ),
         at_least("MCC at 2.3% after commission", float(np.mean(mcc["commission"])), 0.85, "mean"),
         at_least("MCC at 2.3% after train", float(np.mean(mcc["train"])), 0.95, "mean"),
-        at_most(
-            "commissioning 14 days",
-            float(np.median([bridge["commission_s"] for bridge in bridges])),
-            60,
-            "CPU s",
-        ),
+        at_most("commissioning 14 days", float(np.median([bridge["commission_s"] for bridge in bridges])), 60, "CPU s"),
     ]
     details = {
         "simulated": True,
@@ -151,8 +129,7 @@ def measure(full):
         "found_within_24_and_48_h": curves,
         "late_bridges": sum("late" in bridge for bridge in bridges),
         "healthy_alarms": [alarm for each in healthy for alarm in each["alarms"]],
-        "frost_share": 1
-        - sum(each["frost_free"] for each in healthy) / sum(each["surveys"] for each in healthy),
+        "frost_share": 1 - sum(each["frost_free"] for each in healthy) / sum(each["surveys"] for each in healthy),
         "faults_missed_or_misnamed": [
             [kind, node, alarms] for kind, node, alarms in faults if not named(alarms, node, kind)
         ],
@@ -160,9 +137,7 @@ def measure(full):
             k: float(np.mean([any(a["kind"] == "impact" for a in b["shocks"][k]) for b in bridges]))
             for k in bridges[0]["shocks"]
         },
-        "mcc_least_median_greatest": {
-            name: np.quantile(values, [0, 0.5, 1]).tolist() for name, values in mcc.items()
-        },
+        "mcc_least_median_greatest": {name: np.quantile(values, [0, 0.5, 1]).tolist() for name, values in mcc.items()},
         "three_axis_sites": sites,
     }
     if measured.DATA.is_dir():

@@ -29,10 +29,7 @@ FOUND_WITHIN = 0.02
 
 
 def ours(values_g):
-    return [
-        (mode.frequency_hz, mode.damping_ratio)
-        for mode in identify(values_g, RATE_HZ, np.arange(15) // 3).modes
-    ]
+    return [(mode.frequency_hz, mode.damping_ratio) for mode in identify(values_g, RATE_HZ, np.arange(15) // 3).modes]
 
 
 def pyoma2(values_g):
@@ -59,9 +56,7 @@ def koma(values_g):
 
 def record(seed):
     bridge, start_ns = random_bridge(seed)
-    bridge = replace(
-        bridge, axes="xyz", nodes=tuple(replace(node, clock_ppm=0) for node in bridge.placed_nodes())
-    )
+    bridge = replace(bridge, axes="xyz", nodes=tuple(replace(node, clock_ppm=0) for node in bridge.placed_nodes()))
     start_ns += (6 + seed % 14) * HOUR_NS
     simulation = Simulation(Scenario(seed=seed, duration_h=1 / 6), bridge, start_ns)
     nodes = zip(*simulation.minutes(), strict=True)

@@ -15,9 +15,7 @@ YEAR_START_NS = 1_735_689_600 * 10**9  # 2025
 def random_bridge(seed):
     """A bridge with five vertical nodes, and when its story starts: some day from May to September."""
     random = np.random.default_rng(seed)
-    spans_m = tuple(
-        (random.uniform(22, 45) * random.uniform(0.75, 1.1, random.integers(2, 5))).round(1).tolist()
-    )
+    spans_m = tuple((random.uniform(22, 45) * random.uniform(0.75, 1.1, random.integers(2, 5))).round(1).tolist())
     first_hz = float(np.clip(130 / max(spans_m) * random.uniform(0.8, 1.2), 2.2, 7))
     bridge = Bridge(
         id=f"bridge{seed}",

@@ -17,10 +17,7 @@ def against_peer(name, ours, peer, peer_name, target, unit):
 
 def at_least(name, ours, required, unit):
     """With no peer to run, the requirement stands in for one."""
-    return against_peer(name, ours or 1e-9, required, "requirement", 1, unit) | {
-        "ours": ours,
-        "ratio": ours / required,
-    }
+    return against_peer(name, ours or 1e-9, required, "requirement", 1, unit) | {"ours": ours, "ratio": ours / required}
 
 
 def at_most(name, ours, allowed, unit):

@@ -25,36 +25,25 @@ DATA = Path(os.environ.get("SPANWARD_DATA", Path(__file__).parents[2] / "shared"
 
 def truss_modes_hz(number):
     values_g = np.loadtxt(DATA / "truss" / f"test{number}.txt", skiprows=9, dtype=np.float32)[:, 1:].T
-    nodes = [
-        NodeSignal(f"c{n}", "z", 200.0, row[np.newaxis], None, None, 0.0) for n, row in enumerate(values_g)
-    ]
+    nodes = [NodeSignal(f"c{n}", "z", 200.0, row[np.newaxis], None, None, 0.0) for n, row in enumerate(values_g)]
     surveyed, _ = survey(Interval(0, values_g.shape[1] * SECOND_NS // 200, nodes, []), {})
     return [mode.frequency_hz for mode in surveyed.modes]
 
 
 def _times_ns(file):
     units = file["time"].attrs["units"]
-    origin = datetime.fromisoformat(
-        (units if isinstance(units, str) else units.decode())[len("hours since ") :]
-    )
+    origin = datetime.fromisoformat((units if isinstance(units, str) else units.decode())[len("hours since ") :])
     return (from_datetime(origin.replace(tzinfo=UTC)) + file["time"][:] * HOUR_NS).tolist()
 
 
 def mast_surveys():
     """Each hour's modes, as the mast's own system identified them."""
-    with (
-        h5py.File(DATA / "mast" / "modal_accel.nc") as modal,
-        h5py.File(DATA / "mast" / "stats_temp.nc") as weather,
-    ):
+    with h5py.File(DATA / "mast" / "modal_accel.nc") as modal, h5py.File(DATA / "mast" / "stats_temp.nc") as weather:
         readings = zip(_times_ns(weather), weather["mean"][:], strict=True)
-        temperatures_c = {
-            time_ns: float(np.nanmedian(row)) for time_ns, row in readings if np.isfinite(row).any()
-        }
+        temperatures_c = {time_ns: float(np.nanmedian(row)) for time_ns, row in readings if np.isfinite(row).any()}
         names = [f"{name.decode()}_z" for name in modal["channels"][:]]
         rows = zip(
-            _times_ns(modal),
-            *(modal[name][:] for name in ("frequencies", "damping", "modeshapes")),
-            strict=True,
+            _times_ns(modal), *(modal[name][:] for name in ("frequencies", "damping", "modeshapes")), strict=True
         )
         surveys = []
         for time_ns, hertz, dampings, shapes in rows:
@@ -64,9 +53,7 @@ def mast_surveys():
                     shape = np.nan_to_num(shape)
                     real = (shape / shape[np.abs(shape).argmax()]).real.tolist()
                     modes.append(
-                        SurveyedMode(
-                            float(frequency_hz), float(damping) / 100, dict(zip(names, real, strict=True))
-                        )
+                        SurveyedMode(float(frequency_hz), float(damping) / 100, dict(zip(names, real, strict=True)))
                     )
             nodes = (NodeHealth("mast", temperatures_c.get(time_ns), ()),)
             surveys.append(Survey(time_ns, time_ns + HOUR_NS, nodes, tuple(modes)))
@@ -78,26 +65,19 @@ def mast_third_week(drop=0.0):
     surveys = mast_surveys()
     third_week_ns = surveys[0].start_ns + 14 * 24 * HOUR_NS
     damaged_ns = third_week_ns + 24 * HOUR_NS
-    baseline = learn_baseline(
-        [each for each in surveys if each.start_ns < third_week_ns], FALSE_ALARMS_PER_YEAR
-    )
+    baseline = learn_baseline([each for each in surveys if each.start_ns < third_week_ns], FALSE_ALARMS_PER_YEAR)
     watch, judged, alarm_after_h, highest = StructuralWatch(), [], None, 0.0
     for each in (each for each in surveys if each.start_ns >= third_week_ns):
         factor = 1 - drop * (each.start_ns >= damaged_ns)
         modes = [
-            replace(m, frequency_hz=m.frequency_hz * factor) if 0.58 < m.frequency_hz < 0.66 else m
-            for m in each.modes
+            replace(m, frequency_hz=m.frequency_hz * factor) if 0.58 < m.frequency_hz < 0.66 else m for m in each.modes
         ]
         watch.take(replace(each, modes=tuple(modes)), SimpleNamespace(baseline=baseline, responses={}), set())
         judged.append(watch.assessment.doubt is None)
         highest = max(highest, watch.assessment.evidence)
         if watch.finding and alarm_after_h is None:
             alarm_after_h = (each.end_ns - damaged_ns) / HOUR_NS
-    return {
-        "share_judged": float(np.mean(judged)),
-        "alarm_after_h": alarm_after_h,
-        "highest_evidence": highest,
-    }
+    return {"share_judged": float(np.mean(judged)), "alarm_after_h": alarm_after_h, "highest_evidence": highest}
 
 
 def viaduct_scores():
@@ -110,10 +90,7 @@ def viaduct_scores():
         for name in ("normal", "anomaly")
     )
     first, rest = np.array_split(normal, 2)
-    fits = (
-        fit_trends(first[:, 1] / 3600, -np.log(first[:, 0]), 0 * first[:, :1], hours)[0]
-        for hours in MEMORIES_H
-    )
+    fits = (fit_trends(first[:, 1] / 3600, -np.log(first[:, 0]), 0 * first[:, :1], hours)[0] for hours in MEMORIES_H)
     trend = min(fits, key=lambda fit: fit.misfit)
     series = KnownMode(1.0, 0.0, {}, 1.0, 0.0, 0.0, trend.scatter, watched=True)
     limit = limit_for(FALSE_ALARMS_PER_YEAR, 1, np.ptp(first[:, 1]) / 3600 / trend.scatter.memory_h)
@@ -121,12 +98,9 @@ def viaduct_scores():
 
     def evidence(rows):
         readings = [
-            Reading(int(time_s) * SECOND_NS, [-np.log(score) - trend.level], None, 0, False)
-            for score, time_s in rows
+            Reading(int(time_s) * SECOND_NS, [-np.log(score) - trend.level], None, 0, False) for score, time_s in rows
         ]
-        return np.nan_to_num(
-            [modal_evidence(readings[: n + 1], baseline).evidence[0] for n in range(len(rows))]
-        )
+        return np.nan_to_num([modal_evidence(readings[: n + 1], baseline).evidence[0] for n in range(len(rows))])
 
     fired = np.flatnonzero(evidence(anomalous) >= 1)
     return {

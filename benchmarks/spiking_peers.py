@@ -97,13 +97,7 @@ def jax_peers(network):
         def run(x, unroll=unroll):
             drive = jnp.broadcast_to(x @ w["w_in"], (ticks, 1, network.neurons))
             zeros = jnp.zeros((1, network.neurons))
-            return jax.lax.scan(step, (zeros, zeros, zeros, jnp.zeros((1, 2))), drive, unroll=unroll)[1].mean(
-                0
-            )
+            return jax.lax.scan(step, (zeros, zeros, zeros, jnp.zeros((1, 2))), drive, unroll=unroll)[1].mean(0)
 
         compiled = jax.jit(run)
-        yield (
-            f"JAX, jit, unroll {unroll}",
-            lambda x, compiled=compiled: compiled(x).block_until_ready(),
-            jnp.asarray,
-        )
+        yield (f"JAX, jit, unroll {unroll}", lambda x, compiled=compiled: compiled(x).block_until_ready(), jnp.asarray)

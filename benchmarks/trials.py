@@ -49,9 +49,7 @@ class Story:
         return self.simulation(1).response.climate
 
     def frosty(self, from_h, until_h):
-        return any(
-            self.climate.deck_c(self.start_ns / 1e9 + 3600 * hour) < 0 for hour in np.arange(from_h, until_h)
-        )
+        return any(self.climate.deck_c(self.start_ns / 1e9 + 3600 * hour) < 0 for hour in np.arange(from_h, until_h))
 
 
 class Run:
@@ -90,9 +88,7 @@ class Run:
             if isinstance(event, Survey):
                 status = self.monitor.status()
                 blind = status.reason if status.state is State.CANNOT_TELL else None
-                log["states"].append(
-                    [after_h, status.assessment.lsnn or 0, status.assessment.modes or 0, blind]
-                )
+                log["states"].append([after_h, status.assessment.lsnn or 0, status.assessment.modes or 0, blind])
                 if until(log):
                     break
         return log
@@ -102,12 +98,8 @@ def story_of(seed, **changes):
     """Two cold snaps fall in the three months after commissioning, one of them deep enough to freeze most decks."""
     bridge, start_ns = random_bridge(seed)
     random = np.random.default_rng([seed, 1])
-    snaps = tuple(
-        ColdSnap(24 * random.uniform(*days), 96, drop_k) for days, drop_k in (((33, 50), 10), ((85, 98), 20))
-    )
-    return Story(
-        seed, replace(bridge, weather=replace(bridge.weather, cold_snaps=snaps), **changes), start_ns
-    )
+    snaps = tuple(ColdSnap(24 * random.uniform(*days), 96, drop_k) for days, drop_k in (((33, 50), 10), ((85, 98), 20)))
+    return Story(seed, replace(bridge, weather=replace(bridge.weather, cold_snaps=snaps), **changes), start_ns)
 
 
 def damage_trial(run, bridge, span=None):
@@ -163,17 +155,14 @@ def five_node_bridge(seed, healthy_days):
     outcome["damage"] = {str(drop): damage_trial(run, damaged(bridge, at_m, drop), span) for drop in DROPS}
     number = int(random.integers(len(bridge.spans_m))) + 1
     outcome["one mode"] = {
-        str(drop): damage_trial(run, replace(bridge, shifts=(Shift(drop, number=number),)))
-        for drop in DROPS[:2]
+        str(drop): damage_trial(run, replace(bridge, shifts=(Shift(drop, number=number),))) for drop in DROPS[:2]
     }
     dead = Fault(str(random.choice(nodes)), "silent")
     outcome["dead node"] = damage_trial(run, replace(damaged(bridge, at_m, 0.02), faults=(dead,)))
     faulty = {kind: str(random.choice(nodes)) for kind in TYPICAL_SIZE}
     outcome["faults"] = {kind: [node, fault_trial(run, node, kind)] for kind, node in faulty.items()}
     outcome["shocks"] = {
-        kind: run.fork().go(2, replace(bridge, shocks=(Shock(kind, run.hour + 0.08, peak_g, at_m),)))[
-            "alarms"
-        ]
+        kind: run.fork().go(2, replace(bridge, shocks=(Shock(kind, run.hour + 0.08, peak_g, at_m),)))["alarms"]
         for kind, peak_g in (("impact", 1.0), ("earthquake", 0.25))
     }
     late_h = next(
@@ -186,14 +175,10 @@ def five_node_bridge(seed, healthy_days):
     )
     if late_h:
         logs.append((early_h, run.go(late_h - early_h)))
-        outcome["late"] = {
-            str(drop): damage_trial(run, damaged(bridge, at_m, drop), span) for drop in DROPS[:2]
-        }
+        outcome["late"] = {str(drop): damage_trial(run, damaged(bridge, at_m, drop), span) for drop in DROPS[:2]}
     done_h = run.hour - COMMISSIONING_H
     logs.append((done_h, run.go(healthy_days * 24 - done_h)))
-    states = [
-        [COMMISSIONING_H + offset + state[0], *state[1:]] for offset, log in logs for state in log["states"]
-    ]
+    states = [[COMMISSIONING_H + offset + state[0], *state[1:]] for offset, log in logs for state in log["states"]]
     thawed = [state for state in states if not story.frosty(state[0], state[0] + 1)]
     outcome["healthy"] = {
         "days": healthy_days,
@@ -209,8 +194,7 @@ def five_node_bridge(seed, healthy_days):
     trained = train(recorded, story.traces(COMMISSIONING_H, COMMISSIONING_H + 72, broken))
     later_h = COMMISSIONING_H + 96, COMMISSIONING_H + 168
     outcome["mcc"] = {
-        name: window_mcc(story, m, broken, *later_h)
-        for name, m in (("commission", model), ("train", trained))
+        name: window_mcc(story, m, broken, *later_h) for name, m in (("commission", model), ("train", trained))
     }
     return outcome
 

@@ -9,9 +9,7 @@ import services
 import stories
 from spanward_cloud.training.learn import commission
 
-hypothesis.settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=40, database=None
-)
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
 
 

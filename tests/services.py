@@ -16,9 +16,7 @@ import pytest
 
 
 def program(name, package):
-    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip(
-        f"install {package} to run this"
-    )
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip(f"install {package} to run this")
 
 
 def free_port():
@@ -86,9 +84,7 @@ class Process:
 
 class Daemon(Process):
     def __init__(self, role, config, launcher=("-m", "spanward_cli")):
-        super().__init__(
-            config.with_name(f"{role}.log"), [sys.executable, *launcher, role, "--config", str(config)]
-        )
+        super().__init__(config.with_name(f"{role}.log"), [sys.executable, *launcher, role, "--config", str(config)])
 
     def wait_for_links(self, count):
         eventually(lambda: self.log.count("Connected to the MQTT broker") >= count)
@@ -98,9 +94,7 @@ class Mosquitto(Process):
     def __init__(self, folder):
         self.port = free_port()
         config = folder / "mosquitto.conf"
-        config.write_text(
-            f"listener {self.port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 100000\n"
-        )
+        config.write_text(f"listener {self.port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 100000\n")
         super().__init__(folder / "mosquitto.log", [program("mosquitto", "mosquitto"), "-c", str(config)])
 
     def start(self):
@@ -192,18 +186,11 @@ class GrafanaStandIn:
         if method == "GET":
             tags = set(urllib.parse.parse_qs(url.query).get("tags", []))
             return 200, [found for found in self.annotations if tags <= set(found["tags"])]
-        if not (
-            body.get("text")
-            and isinstance(body["time"], int)
-            and all(len(tag) <= 100 for tag in body["tags"])
-        ):
+        if not (body.get("text") and isinstance(body["time"], int) and all(len(tag) <= 100 for tag in body["tags"])):
             return 400, {"message": "bad request data"}
         if method == "POST":
             self.annotations.append(body | {"id": len(self.annotations) + 1})
         else:
             self.annotations[int(url.path.rpartition("/")[2]) - 1] |= body
         # It fails after doing the work, as when an answer is lost.
-        return (self.failures.pop(0) if self.failures else 200), {
-            "message": "done",
-            "id": len(self.annotations),
-        }
+        return (self.failures.pop(0) if self.failures else 200), {"message": "done", "id": len(self.annotations)}

@@ -40,10 +40,5 @@ def bursts(starts_s, length_s=400, noise_g=1e-4, size=30, rate_hz=100.0, seed=0)
     times_s = np.arange(round(length_s * rate_hz)) / rate_hz
     values_g = noise_g * random.standard_normal(len(times_s))
     for start_s in starts_s:
-        values_g += (
-            size
-            * noise_g
-            * np.sin(2 * np.pi * 4 * times_s)
-            * ((times_s >= start_s) & (times_s < start_s + 10))
-        )
+        values_g += size * noise_g * np.sin(2 * np.pi * 4 * times_s) * ((times_s >= start_s) & (times_s < start_s + 10))
     return values_g

@@ -27,27 +27,18 @@ class Stranger:
         samples = round(600 * self.rate_hz)
         for hour in range(from_h, until_h, 2):
             random = np.random.default_rng(hour)
-            air_c, deck_c = (
-                15 + 5 * np.sin(2 * np.pi * h / 24) + 4 * np.sin(h / 50) for h in (hour, hour - 2)
-            )
+            air_c, deck_c = (15 + 5 * np.sin(2 * np.pi * h / 24) + 4 * np.sin(h / 50) for h in (hour, hour - 2))
             wander = 0.0015 * (np.sin(hour / 7 + np.arange(len(self.hertz))) + np.sin(hour / 17))
             hertz = np.multiply(self.hertz, (1 - 0.001 * (deck_c - 15) + wander) * (1 - np.asarray(drops)))
             strength = np.repeat(random.lognormal(0, self.gusts, 150), samples // 150)
             forces = strength * random.standard_normal((len(hertz), samples))
-            modes = [
-                resonance(hz, self.damping, force, self.rate_hz)
-                for hz, force in zip(hertz, forces, strict=True)
-            ]
-            values_g = self.rms_g * shapes @ modes + self.noise_g * random.standard_normal(
-                (self.nodes, samples)
-            )
+            modes = [resonance(hz, self.damping, force, self.rate_hz) for hz, force in zip(hertz, forces, strict=True)]
+            values_g = self.rms_g * shapes @ modes + self.noise_g * random.standard_normal((self.nodes, samples))
             values_g[1:2] = spoil(values_g[1:2], random)
             for number, row in enumerate(values_g):
                 temperature_c = round(air_c, 1) if self.thermometer else None
                 start_ns = START_NS + hour * HOUR_NS
-                yield trace(
-                    self.gravity_g + row, self.rate_hz, f"s{number}", start_ns, temperature_c=temperature_c
-                )
+                yield trace(self.gravity_g + row, self.rate_hz, f"s{number}", start_ns, temperature_c=temperature_c)
 
 
 def _fast(values_g, random):

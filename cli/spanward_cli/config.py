@@ -40,8 +40,6 @@ def load_config(path: Path | None) -> Config:
         raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
         problem = str(error).replace(f"`str` matching regex {ID_PATTERN!r}", ID_RULE)
-        problem = problem.replace("Object contains unknown field", "unknown key").replace(
-            " - at `$.", ", in `"
-        )
+        problem = problem.replace("Object contains unknown field", "unknown key").replace(" - at `$.", ", in `")
         problem = problem.replace("Object missing required field", "missing key")
         raise InputError(f"{path}: {problem}") from error

@@ -1,23 +1,11 @@
 """The entry point. Commands import what they need when they run, so that --help is instant."""
 
-import os
 import sys
 
 import typer
 
 from spanward.errors import InputError
-from spanward_cli.commands import (
-    cloud,
-    commission,
-    demo,
-    evaluate,
-    gateway,
-    inspect,
-    modes,
-    replay,
-    sim,
-    train,
-)
+from spanward_cli.commands import cloud, commission, demo, evaluate, gateway, inspect, modes, replay, sim, train
 
 _CLOUD_EXTRA = {
     "amqtt", "charset_normalizer", "dateutil", "fastapi", "grafana_client", "influxdb_client",
@@ -36,7 +24,6 @@ for module in (demo, inspect, modes, commission, train, evaluate, replay, sim, g
 
 
 def main() -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small: more threads only contend
     try:
         app(prog_name="spanward")
     except InputError as error:

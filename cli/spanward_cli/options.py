@@ -1,10 +1,14 @@
 """Arguments and options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from spanward.traces.options import ReadOptions
 
 
 class DateOrder(StrEnum):
@@ -12,26 +16,35 @@ class DateOrder(StrEnum):
     MDY = "mdy"
 
 
-Paths = Annotated[
-    list[Path], typer.Argument(metavar="PATH...", help="CSV or Parquet files, or folders of them.")
-]
-Healthy = Annotated[
-    list[Path], typer.Option(help="A file or folder from the healthy structure. May be repeated.")
-]
-Damaged = Annotated[
-    list[Path], typer.Option(help="A file or folder from the damaged structure. May be repeated.")
-]
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH", help="CSV or Parquet files, or folders of them.")]
+Healthy = Annotated[list[Path], typer.Option(help="A file or folder from the healthy structure. May be repeated.")]
+Damaged = Annotated[list[Path], typer.Option(help="A file or folder from the damaged structure. May be repeated.")]
 ModelOut = Annotated[Path, typer.Option("--out", help="The model file to write.", dir_okay=False)]
 ConfigFile = Annotated[Path | None, typer.Option("--config", help="The site's TOML file.")]
-ReportFile = Annotated[
-    Path | None, typer.Option("--report", help="Write a self-contained HTML page.", dir_okay=False)
-]
+ReportFile = Annotated[Path | None, typer.Option("--report", help="Write a self-contained HTML page.", dir_okay=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Seed = Annotated[int, typer.Option(help="The same seed and data give the same model.", min=0, max=2**32)]
 
-Rate = Annotated[float | None, typer.Option("--rate", help="In Hz, for files with no time column.")]
-Unit = Annotated[str | None, typer.Option("--unit", help="g, mg or m/s2, for columns that name no unit.")]
-Zone = Annotated[
-    str | None, typer.Option("--timezone", help="Such as Europe/Rome, for times that name no zone.")
-]
-Order = Annotated[DateOrder | None, typer.Option("--date-order", help="For dates such as 01/02/2024.")]
+
+def _read_options(
+    rate: Annotated[float | None, typer.Option(help="In Hz, for files with no time column.")] = None,
+    unit: Annotated[str | None, typer.Option(help="g, mg or m/s2, for columns that name no unit.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="Such as Europe/Rome, for times that name no zone.")] = None,
+    date_order: Annotated[DateOrder | None, typer.Option(help="For dates such as 01/02/2024.")] = None,
+) -> ReadOptions:
+    return ReadOptions(rate, unit, timezone, date_order.value if date_order else None)
+
+
+def reads_recordings(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options above. They reach it as one, its first argument."""
+    shared = inspect.signature(_read_options).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    def run(**given: Any) -> None:
+        command(_read_options(**{name: given.pop(name) for name in shared}), **given)
+
+    run.__doc__ = command.__doc__
+    parameters = [*own, *shared.values()]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return run

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from spanward.traces.options import ReadOptions
 from spanward.traces.recording import Recording
-from spanward_cli.options import DateOrder
 from spanward_cli.terminal import print_notes, progress_bars
 
 
@@ -22,18 +21,10 @@ class Reading:
         return self.opened[-1]
 
 
-def read_options(
-    rate: float | None, unit: str | None, zone: str | None, order: DateOrder | None
-) -> ReadOptions:
-    return ReadOptions(rate, unit, zone, order.value if order else None)
-
-
 @contextmanager
-def reading(
-    rate: float | None, unit: str | None, zone: str | None, order: DateOrder | None
-) -> Iterator[Reading]:
+def reading(options: ReadOptions) -> Iterator[Reading]:
     """Shows progress meanwhile, and afterwards tells what was assumed or left out."""
     with progress_bars() as bar:
-        session = Reading(read_options(rate, unit, zone, order), bar)
+        session = Reading(options, bar)
         yield session
     print_notes(note for recording in session.opened for note in recording.notes)

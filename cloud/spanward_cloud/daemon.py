@@ -28,11 +28,7 @@ _ARCHIVE_S = 600.0
 
 
 def run_cloud(
-    settings: CloudSettings,
-    broker: Broker,
-    structures: Sequence[Structure],
-    folder: Path,
-    stop: threading.Event,
+    settings: CloudSettings, broker: Broker, structures: Sequence[Structure], folder: Path, stop: threading.Event
 ) -> None:
     board = Board({structure.id: structure.name for structure in structures if structure.name})
     steps: dict[str, Step] = {"Archive": _Archiver().step}

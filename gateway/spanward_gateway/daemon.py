@@ -15,7 +15,7 @@ from spanward.settings import Broker
 from spanward.wire import topics
 from spanward.wire.client import Inbox, Link, Received, Refusals
 from spanward.wire.frames import decode_frame
-from spanward.wire.messages import Ack, Batch, Event, GatewayStatus, decode, encode
+from spanward.wire.messages import Batch, GatewayStatus, decode_ack, encode
 from spanward_gateway.outbox import Outbox
 from spanward_gateway.pipeline import Pipeline
 from spanward_gateway.settings import GatewaySettings
@@ -33,7 +33,7 @@ _STATUS_S = 5.0
 class _Structure:
     pipeline: Pipeline
     frames: list[bytes] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)
+    events: list[bytes] = field(default_factory=list)
     size_bytes: int = 0
 
 
@@ -44,13 +44,7 @@ def run_gateway(settings: GatewaySettings, broker: Broker, folder: Path, stop: t
 
 
 class _Gateway:
-    def __init__(
-        self,
-        settings: GatewaySettings,
-        broker: Broker,
-        models: Path,
-        outbox: Outbox,
-    ) -> None:
+    def __init__(self, settings: GatewaySettings, broker: Broker, models: Path, outbox: Outbox) -> None:
         self._settings = settings
         self._models = models
         self._outbox = outbox
@@ -69,9 +63,7 @@ class _Gateway:
             [topics.ack(settings.id), *map(topics.model, served)],
             will=Received(topics.status(settings.id), encode(GatewayStatus(online=False))),
         )
-        self._uplink = Uplink(
-            outbox, lambda name, payload: self._cloud.publish(topics.batch(name), payload, qos=0)
-        )
+        self._uplink = Uplink(outbox, lambda name, payload: self._cloud.publish(topics.batch(name), payload, qos=0))
         for structure in settings.structures:
             self._structure(structure)
 
@@ -107,7 +99,7 @@ class _Gateway:
                 if topic.leaf == "frame":
                     self._on_frame(topic.ids[0], topic.ids[1], message.payload)
                 elif topic.leaf == "ack":
-                    self._uplink.acknowledged(decode(message.payload, Ack), time.monotonic())
+                    self._uplink.acknowledged(decode_ack(message.payload), time.monotonic())
                 elif message.payload:  # an empty one only clears what the broker retains
                     self._on_model(topic.ids[0], message.payload)
             except InputError as error:
@@ -118,7 +110,13 @@ class _Gateway:
         if frame.trace.node != node:
             raise InputError(f"the frame is from node {frame.trace.node}, not the topic's")
         structure = self._structure(name)
-        structure.events += structure.pipeline.push(frame)
+        try:
+            structure.events += map(encode, structure.pipeline.push(frame))
+        except InputError:
+            raise
+        except Exception:  # a fault of ours must cost neither the samples nor the other structures
+            log.exception("%s: the analysis failed on a frame of node %s, and starts afresh", name, node)
+            structure.pipeline = Pipeline(structure.pipeline.model, self._settings.threshold_g)
         structure.frames.append(payload)
         structure.size_bytes += len(payload)
         self._frames += 1
@@ -153,11 +151,7 @@ class _Gateway:
     def _seal(self, name: str, structure: _Structure) -> None:
         model = structure.pipeline.model
         batch = Batch(
-            self._settings.id,
-            secrets.randbits(62),
-            model.id if model else None,
-            structure.frames,
-            structure.events,
+            self._settings.id, secrets.randbits(62), model.id if model else None, structure.frames, structure.events
         )
         self._sealed.append((name, batch))
         self._structures[name] = _Structure(structure.pipeline)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from spanward.database import open_database
 from spanward.times import readable
 from spanward.wire.frames import decode_frame
-from spanward.wire.messages import Batch, decode, encode
+from spanward.wire.messages import Batch, decode_batch, encode
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +29,7 @@ class Outbox:
     def __init__(self, path: Path, cap_bytes: int) -> None:
         self._database = open_database(path, MIGRATIONS)
         self._cap_bytes = cap_bytes
-        (self.size_bytes,) = self._database.execute(
-            "SELECT coalesce(sum(length(payload)), 0) FROM batches"
-        ).fetchone()
+        (self.size_bytes,) = self._database.execute("SELECT coalesce(sum(length(payload)), 0) FROM batches").fetchone()
 
     def close(self) -> None:
         self._database.close()
@@ -54,9 +52,7 @@ class Outbox:
     def free(self, ids: Iterable[int]) -> None:
         with self._database:
             for batch in ids:
-                freed = self._database.execute(
-                    "DELETE FROM batches WHERE id = ? RETURNING length(payload)", (batch,)
-                )
+                freed = self._database.execute("DELETE FROM batches WHERE id = ? RETURNING length(payload)", (batch,))
                 self.size_bytes -= sum(size for (size,) in freed)
 
     def _give_up_oldest_frames(self) -> bool:
@@ -67,7 +63,7 @@ class Outbox:
         if oldest is None:
             return False
         position, structure, payload = oldest
-        batch = decode(payload, Batch)
+        batch = decode_batch(payload)
         kept = encode(replace(batch, frames=[])) if batch.events else b""
         if kept:
             self._database.execute(

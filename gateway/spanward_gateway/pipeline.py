@@ -103,13 +103,7 @@ class Pipeline:
             verdict, inputs = self.model.judge(window, node.deck)
         rms_g = float(window.signal_g.std())
         result = Result(
-            window.node,
-            window.start_ns,
-            window.end_ns,
-            rms_g,
-            window.threshold_g,
-            window.temperature_c,
-            verdict,
+            window.node, window.start_ns, window.end_ns, rms_g, window.threshold_g, window.temperature_c, verdict
         )
         if self._onlooker:
             self._onlooker(window, result, inputs)

@@ -26,9 +26,7 @@ def size_of(fault: Fault) -> float:
     return TYPICAL_SIZE[fault.kind] if fault.size is None else fault.size
 
 
-def spoil(
-    fault: Fault, values_g: Floats, rest_g: Floats, times_s: Floats, random: np.random.Generator
-) -> Floats:
+def spoil(fault: Fault, values_g: Floats, rest_g: Floats, times_s: Floats, random: np.random.Generator) -> Floats:
     """`values_g` is [axes, samples], and `rest_g` [axes, 1] what the node reads at rest."""
     size = size_of(fault)
     match fault.kind:

@@ -50,20 +50,12 @@ class MemsNode:
 
     def largest_error_s(self) -> float:
         fast, ahead_s = (
-            sum(abs(size_of(fault)) for fault in self._faults if fault.kind == kind)
-            for kind in ("rate", "clock")
+            sum(abs(size_of(fault)) for fault in self._faults if fault.kind == kind) for kind in ("rate", "clock")
         )
         return 1.2 * 3700 * (abs(self._fast) + fast) + ahead_s
 
     def read(
-        self,
-        motion_g: Floats,
-        at: float,
-        motion_hz: float,
-        start_ns: int,
-        set_ns: int,
-        samples: int,
-        air_c: float,
+        self, motion_g: Floats, at: float, motion_hz: float, start_ns: int, set_ns: int, samples: int, air_c: float
     ) -> Trace | None:
         """`motion_g` is [axes, steps], and `start_ns` falls at its step `at`. The record began at `set_ns`."""
         sensor, rate_hz = self._sensor, self._bridge.rate_hz
@@ -76,9 +68,7 @@ class MemsNode:
         noise_g = sensor.noise_g_per_root_hz * math.sqrt(rate_hz / 2)
         chosen = ["xyz".index(axis) for axis in self._bridge.axes]
         rest_g = (self._gravity_g(start_ns) + self._offset_g_per_k * (air_c - 20))[chosen, np.newaxis]
-        values_g = _sample(
-            motion_g, at + error_s * motion_hz, pace * motion_hz / rate_hz, samples, noise_g, random
-        )
+        values_g = _sample(motion_g, at + error_s * motion_hz, pace * motion_hz / rate_hz, samples, noise_g, random)
         values_g += rest_g
         for fault in faults:
             times_s = (start_ns - set_ns) / SECOND_NS + np.arange(samples) / rate_hz
@@ -126,8 +116,6 @@ def _sample(
             below = int(position)
             u = position - below
             a, b, c, d = motion[below - 1], motion[below], motion[below + 1], motion[below + 2]
-            cubic = b + u * (
-                c - a / 3 - b / 2 - d / 6 + u * ((a + c) / 2 - b + u * ((d - a) / 6 + (b - c) / 2))
-            )
+            cubic = b + u * (c - a / 3 - b / 2 - d / 6 + u * ((a + c) / 2 - b + u * ((d - a) / 6 + (b - c) / 2)))
             values_g[axis, sample] = cubic + noise_g * random.standard_normal()
     return values_g

@@ -26,9 +26,7 @@ def simulated(scenario: Scenario, speed: float) -> dict[str, Simulation]:
     """Accelerated time starts in the past: a day ago, or as long ago as the scenario lasts."""
     head_start_ns = round((scenario.duration_h or 24) * HOUR_NS) if speed > 1 else 0
     start_ns = (
-        from_datetime(scenario.start)
-        if scenario.start
-        else (time.time_ns() - head_start_ns) // SECOND_NS * SECOND_NS
+        from_datetime(scenario.start) if scenario.start else (time.time_ns() - head_start_ns) // SECOND_NS * SECOND_NS
     )
     return {bridge.id: Simulation(scenario, bridge, start_ns) for bridge in scenario.bridges}
 
@@ -39,9 +37,7 @@ def playable(recording: Iterable[Trace], speed: float, retime: bool) -> Iterator
     start_ns = next(iter(recording)).start_ns
     if retime or start_ns < DATED_FROM_NS:
         length_ns = max(trace.end_ns for trace in recording) - start_ns
-        shift_ns = (
-            (time.time_ns() - round(length_ns * max(0, 1 - 1 / speed)) - start_ns) // SECOND_NS * SECOND_NS
-        )
+        shift_ns = (time.time_ns() - round(length_ns * max(0, 1 - 1 / speed)) - start_ns) // SECOND_NS * SECOND_NS
     return (replace(trace, start_ns=trace.start_ns + shift_ns) for trace in recording)
 
 
@@ -60,9 +56,7 @@ def frames_by_time(traces: Iterable[Trace], boot: int) -> Iterator[Frame]:
     yield from (frame for _, _, frame in sorted(waiting))
 
 
-def play(
-    structures: Mapping[str, Iterable[Trace]], broker: Broker, speed: float, stop: threading.Event
-) -> int:
+def play(structures: Mapping[str, Iterable[Trace]], broker: Broker, speed: float, stop: threading.Event) -> int:
     """Publish until the traces end or `stop` is set, and return the number of frames.
 
     Time runs at `speed` until it catches up with the present: no frame leaves before its last sample is due.

@@ -29,13 +29,9 @@ def record(scenario: Scenario, folder: Path, suffix: str, on_progress: Callable[
     written = []
     for number, bridge in enumerate(scenario.bridges):
         for minutes in _files(Simulation(replace(scenario, duration_h=duration_h), bridge, start_ns)):
-            written.append(
-                folder / bridge.id / f"{to_datetime(minutes[0][0].start_ns):%Y%m%dT%H%M%SZ}{suffix}"
-            )
+            written.append(folder / bridge.id / f"{to_datetime(minutes[0][0].start_ns):%Y%m%dT%H%M%SZ}{suffix}")
             write_table(written[-1], list(zip(*minutes, strict=True)))
-            on_progress(
-                (number + (minutes[-1][0].end_ns - start_ns) / HOUR_NS / duration_h) / len(scenario.bridges)
-            )
+            on_progress((number + (minutes[-1][0].end_ns - start_ns) / HOUR_NS / duration_h) / len(scenario.bridges))
     return written
 
 

@@ -34,12 +34,9 @@ class Response:
         self._state = lru_cache(2)(self._state_with)
         families = self._deck.modes([0.0] * len(bridge.damage)).families
         self._couplings = np.array(
-            [families == "bending", families == "torsion", (families == "lateral") * _SIDEWAYS_SHARE],
-            np.float32,
+            [families == "bending", families == "torsion", (families == "lateral") * _SIDEWAYS_SHARE], np.float32
         )
-        self.damping_ratios = bridge.damping_ratio * chance.generator("damping").uniform(
-            0.75, 1.4, len(families)
-        )
+        self.damping_ratios = bridge.damping_ratio * chance.generator("damping").uniform(0.75, 1.4, len(families))
         self.climate = Climate(bridge.weather, len(families), start_s, chance.of("weather"))
         self.families = families
         self._block_steps = round(BLOCK_S * bridge.rate_hz * OVERSAMPLING)
@@ -50,9 +47,7 @@ class Response:
         frequencies_hz = self._state(self._losses(time_s))[0] * self.climate.at(time_s)[1]
         for shift in self._bridge.shifts:
             if time_s >= self._start_s + 3600 * shift.after_h:
-                frequencies_hz[np.flatnonzero(self.families == shift.family)[shift.number - 1 :][:1]] *= (
-                    1 - shift.drop
-                )
+                frequencies_hz[np.flatnonzero(self.families == shift.family)[shift.number - 1 :][:1]] *= 1 - shift.drop
         return frequencies_hz
 
     def blocks(self, first: int) -> Iterator[Floats]:
@@ -69,9 +64,7 @@ class Response:
             _, shapes, seen = self._state(self._losses(time_s))
             random = self._chance.generator("traffic", block)
             vehicles = traffic.arrivals(road, time_s, BLOCK_S, random)
-            traffic.add_crossings(
-                forces, self.rate_hz, vehicles, shapes, self._deck.length_m, self._couplings, random
-            )
+            traffic.add_crossings(forces, self.rate_hz, vehicles, shapes, self._deck.length_m, self._couplings, random)
             angles = 2 * np.pi * self.frequencies_hz(time_s + BLOCK_S / 2) / self.rate_hz
             ground_g = self._add_shocks(forces[:steps], time_s, shapes, angles)
             modal_mass = self._bridge.mass_kg_per_m * self._deck.length_m / 2
@@ -94,13 +87,9 @@ class Response:
             first = round((self._start_s + 3600 * shock.after_h - time_s) * self.rate_hz)
             if shock.kind == "impact" and 0 <= first < len(forces):
                 struck = shapes[round(shock.position_m / self._deck.length_m * (len(shapes) - 1))] * ~torsion
-                forces[first] += (
-                    struck * shock.peak_g * STANDARD_GRAVITY / ((angles * struck**2)[bending].sum() + 1e-9)
-                )
+                forces[first] += struck * shock.peak_g * STANDARD_GRAVITY / ((angles * struck**2)[bending].sum() + 1e-9)
             elif shock.kind == "earthquake" and -_EARTHQUAKE_S * self.rate_hz < first < len(forces):
-                whole_g = shock.peak_g * _earthquake(
-                    self.rate_hz, self._chance.generator("earthquake", number)
-                )
+                whole_g = shock.peak_g * _earthquake(self.rate_hz, self._chance.generator("earthquake", number))
                 ground_g = np.pad(whole_g, ((0, 0), (max(first, 0), len(forces))))[:, max(-first, 0) :][
                     :, : len(forces)
                 ]
@@ -112,10 +101,7 @@ class Response:
         """Rounded, so that slow damage does not need new modes every minute."""
         elapsed_h = (time_s - self._start_s) / 3600
         return tuple(
-            round(
-                d.stiffness_loss * float(np.clip((elapsed_h - d.after_h + 1e-9) / (d.ramp_h or 1e-9), 0, 1)),
-                3,
-            )
+            round(d.stiffness_loss * float(np.clip((elapsed_h - d.after_h + 1e-9) / (d.ramp_h or 1e-9), 0, 1)), 3)
             for d in self._bridge.damage
         )
 
@@ -147,12 +133,7 @@ def _earthquake(rate_hz: float, random: np.random.Generator) -> Floats:
 
 @njit(cache=True, fastmath=True)
 def _vibrate(
-    forces: Floats,
-    angles: Floats,
-    damping: Floats,
-    ambient: Floats,
-    motion: Floats,
-    random: np.random.Generator,
+    forces: Floats, angles: Floats, damping: Floats, ambient: Floats, motion: Floats, random: np.random.Generator
 ) -> Floats:
     """Each mode's acceleration [steps, modes]. `motion` holds its last two displacements, in steps².
 

@@ -100,9 +100,7 @@ class Node(Settings, frozen=True):
 
 class Bridge(Settings, frozen=True):
     id: Id = "viaduct"
-    spans_m: Annotated[
-        tuple[Annotated[float, Meta(ge=3, le=500)], ...], Meta(min_length=1, max_length=40)
-    ] = (
+    spans_m: Annotated[tuple[Annotated[float, Meta(ge=3, le=500)], ...], Meta(min_length=1, max_length=40)] = (
         27.0,
         34.0,
         25.0,
@@ -131,16 +129,12 @@ class Bridge(Settings, frozen=True):
             if fault.node not in (node.id for node in self.placed_nodes()):
                 raise ValueError(f"a fault names node '{fault.node}', which the bridge does not have")
         length_m = sum(self.spans_m)
-        placed: tuple[Node | Damage | Shock | Tilt, ...] = (
-            self.placed_nodes() + self.damage + self.shocks + self.tilts
-        )
+        placed: tuple[Node | Damage | Shock | Tilt, ...] = self.placed_nodes() + self.damage + self.shocks + self.tilts
         for position_m in (thing.position_m for thing in placed):
             if position_m > length_m:
                 raise ValueError(f"position_m = {position_m:g} is past the end of the {length_m:g} m deck")
         if self.first_bending_hz > 0.35 * self.rate_hz:
-            raise ValueError(
-                f"nodes at {self.rate_hz:g} Hz cannot see a mode at {self.first_bending_hz:g} Hz"
-            )
+            raise ValueError(f"nodes at {self.rate_hz:g} Hz cannot see a mode at {self.first_bending_hz:g} Hz")
 
     def span_at(self, position_m: float) -> int:
         return sum(end_m < position_m for end_m in accumulate(self.spans_m))

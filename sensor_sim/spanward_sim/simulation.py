@@ -23,9 +23,7 @@ class Simulation:
         self._start_ns = start_ns
         chance = Chance(scenario.seed, bridge.id)
         self.response = Response(bridge, start_ns / SECOND_NS, chance)
-        self._nodes = [
-            MemsNode(node, bridge, start_ns, chance.of("node", node.id)) for node in bridge.placed_nodes()
-        ]
+        self._nodes = [MemsNode(node, bridge, start_ns, chance.of("node", node.id)) for node in bridge.placed_nodes()]
 
     def __iter__(self) -> Iterator[Trace]:
         for minute in self.minutes():
@@ -50,9 +48,7 @@ class Simulation:
         first_block = (start_ns - round(margin_s * SECOND_NS)) // (BLOCK_S * SECOND_NS)
         blocks = self.response.blocks(first_block)
         motion_g = next(blocks)
-        origin = (
-            (start_ns - first_block * BLOCK_S * SECOND_NS) / SECOND_NS * motion_hz
-        )  # where the record starts
+        origin = (start_ns - first_block * BLOCK_S * SECOND_NS) / SECOND_NS * motion_hz  # where the record starts
         total = round(min(duration_s * rate_hz, 2**62))
         for done in range(0, total, round(BLOCK_S * rate_hz)):
             samples = min(round(BLOCK_S * rate_hz), total - done)
@@ -65,9 +61,7 @@ class Simulation:
             time_ns = start_ns + round(done * SECOND_NS / rate_hz)
             air_c, _ = self.response.climate.at(time_ns / SECOND_NS)
             traces = (
-                node.read(
-                    motion_g[n * axes : (n + 1) * axes], at, motion_hz, time_ns, start_ns, samples, air_c
-                )
+                node.read(motion_g[n * axes : (n + 1) * axes], at, motion_hz, time_ns, start_ns, samples, air_c)
                 for n, node in enumerate(self._nodes)
             )
             if heard := [trace for trace in traces if trace is not None]:

@@ -70,9 +70,7 @@ class Deck:
         for damage, loss in zip(self._bridge.damage, losses, strict=True):
             if family in damage.affects:
                 low_m, high_m = (damage.position_m + side * damage.length_m / 2 for side in (-1, 1))
-                covered = (np.minimum(ends_m, high_m) - np.maximum(starts_m, low_m)).clip(0) / (
-                    ends_m - starts_m
-                )
+                covered = (np.minimum(ends_m, high_m) - np.maximum(starts_m, low_m)).clip(0) / (ends_m - starts_m)
                 flexibility += covered * loss / (1 - loss)
         return 1 / flexibility
 

@@ -9,7 +9,9 @@ from spanward.arrays import Floats
 from spanward_sim.scenario import Traffic
 
 # Vehicles in each hour of a weekday, UTC, relative to each other.
-_RHYTHM = np.array([14, 9, 8, 9, 17, 45, 110, 170, 160, 125, 115, 118, 122, 124, 132, 150, 175, 180, 140, 100, 70, 54, 40, 24])  # fmt: skip
+_RHYTHM = np.array(
+    [14, 9, 8, 9, 17, 45, 110, 170, 160, 125, 115, 118, 122, 124, 132, 150, 175, 180, 140, 100, 70, 54, 40, 24]
+)
 _LANE_M = 1.9
 _ABNORMAL_KG, _ABNORMAL_SHARE = 90_000, 0.001  # heavy transports, among the lorries
 SLOWEST_SHARE = 0.6  # of the road's speed

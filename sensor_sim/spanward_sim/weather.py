@@ -49,9 +49,7 @@ class Climate:
         weather = self._weather
         days = range(day - _HISTORY_DAYS, day + 2)
         hours = np.arange(days.start * 24, days.stop * 24)
-        noise = np.vstack(
-            [self._chance.generator("day", d).standard_normal((24, 2 + self._modes)) for d in days]
-        )
+        noise = np.vstack([self._chance.generator("day", d).standard_normal((24, 2 + self._modes)) for d in days])
         air_c = (
             weather.mean_c
             - weather.season_k * np.cos(2 * np.pi * (hours / 24 - 20) / 365.25)

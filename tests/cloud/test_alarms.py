@@ -49,9 +49,7 @@ def test_damage_raises_one_alarm_that_explains_itself(model):
     assert (finding.kind, status.state) == ("structural", "alarm")
     assert 24 <= hours_after_commissioning(finding.since_ns) < hours_after_commissioning(alarm.raised_ns) < 36
     assert finding.nodes[0] in ("n3", "n4")
-    assert all(
-        part in finding.message for part in ("3.89 Hz -", "after temperature", "LSNN", finding.nodes[0])
-    )
+    assert all(part in finding.message for part in ("3.89 Hz -", "after temperature", "LSNN", finding.nodes[0]))
     assert min(status.assessment.lsnn, status.assessment.modes) > 1
 
 
@@ -68,9 +66,7 @@ def test_a_repair_clears_the_alarm(model):
 
 
 def test_slow_damage_is_not_absorbed(model):
-    (alarm,), _ = outcome(
-        later(240, 240, damage=(Damage(44, 0.15, after_h=COMMISSIONED_H, ramp_h=240),)), model
-    )
+    (alarm,), _ = outcome(later(240, 240, damage=(Damage(44, 0.15, after_h=COMMISSIONED_H, ramp_h=240),)), model)
     assert alarm.finding.kind == "structural"
 
 
@@ -153,9 +149,7 @@ def test_frost_can_be_learned():
     assert model.description.baseline.knows_frost
     replayed = replay(recorded(168, 288, axes="z", weather=wintry), model)
     assert not replayed.alarms
-    assert sum(assessment.doubt is None for assessment in replayed.assessments) > 0.8 * len(
-        replayed.assessments
-    )
+    assert sum(assessment.doubt is None for assessment in replayed.assessments) > 0.8 * len(replayed.assessments)
 
 
 def test_without_a_thermometer_the_modes_are_held_against_each_other():
@@ -172,6 +166,13 @@ def test_missing_data_is_never_green(model):
     status = monitor.status(silent=monitor.heard_ns)
     assert (status.state, status.reason) == ("cannot tell", "no data")
     assert Monitor("never heard").status().state == "cannot tell"
+    monitor.heard_ns = {node: time_ns + 48 * HOUR_NS for node, time_ns in monitor.heard_ns.items()}
+    assert monitor.status().state == "cannot tell"
+
+
+@pytest.mark.parametrize(("every_min", "pause_s"), [(10, 0), (60, 3600)])
+def test_a_duty_cycle_is_learned(every_min, pause_s):
+    assert replay(later(every_min / 20, every_min, nodes=1)).monitor.pause_s("n1") == pause_s
 
 
 def test_a_monitor_that_is_stored_after_every_survey_ends_the_same(model):

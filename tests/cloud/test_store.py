@@ -22,9 +22,7 @@ from spanward_cloud.workers import Outage
 from spanward_sim.player import frames_by_time
 
 FRAMES = list(frames_by_time(stories.recorded(8, 8.05, nodes=2), boot=1))
-ALARM = Alarm(
-    "a", "structural", stories.START_NS, Finding("structural", ("n1",), 'A "quoted", <b>odd</b> text\\', 0)
-)
+ALARM = Alarm("a", "structural", stories.START_NS, Finding("structural", ("n1",), 'A "quoted", <b>odd</b> text\\', 0))
 
 
 @pytest.fixture
@@ -38,7 +36,7 @@ def ingest(record):
 
 def batch(number, frames, events=()):
     return Received(
-        topics.batch("a"), encode(Batch("g", number, None, [*map(encode_frame, frames)], [*events]))
+        topics.batch("a"), encode(Batch("g", number, None, [*map(encode_frame, frames)], [*map(encode, events)]))
     )
 
 
@@ -68,11 +66,9 @@ def test_the_archive_reads_as_a_recording(record):
 
 def test_a_malformed_message_is_counted_and_spares_its_neighbours(record):
     taker = ingest(record)
-    holed = Received(topics.batch("a"), encode(Batch("g", 1, None, [b"junk", encode_frame(FRAMES[0])], [])))
-    assert taker.take(
-        [Received(topics.batch("a"), b"junk"), Received(topics.batch(".."), b""), holed], 0
-    ) == {"g": [1]}
-    assert (taker.refusals.total, len(stored(record))) == (3, 1)
+    holed = Received(topics.batch("a"), encode(Batch("g", 1, None, [b"junk", encode_frame(FRAMES[0])], [b"junk"])))
+    assert taker.take([Received(topics.batch("a"), b"junk"), Received(topics.batch(".."), b""), holed], 0) == {"g": [1]}
+    assert (taker.refusals.total, len(stored(record))) == (4, 1)
 
 
 def test_an_alarm_outlasts_a_restart_and_green_does_not(record):
@@ -104,9 +100,7 @@ def test_influxdb_catches_up_from_the_archive_after_an_outage(record, influxdb):
     influxdb.start()
     drain(feed, record)
     rows = influxdb.rows("SELECT x, y, z FROM acceleration WHERE node = 'n2'")
-    assert [[row[axis] for axis in "xyz"] for row in rows] == np.vstack(
-        [f.trace.counts for f in FRAMES[1::2]]
-    ).tolist()
+    assert [[row[axis] for axis in "xyz"] for row in rows] == np.vstack([f.trace.counts for f in FRAMES[1::2]]).tolist()
     assert influxdb.rows("SELECT message FROM alarm")[0]["message"] == ALARM.finding.message
 
 

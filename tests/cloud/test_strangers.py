@@ -8,9 +8,7 @@ from strangers import FAULTS, Stranger
 
 BRIDGES = {
     "steady wind, no gravity": Stranger(),
-    "gusts, 62.5 Hz": Stranger(
-        (3.9, 5.1, 9.8), 0.02, 62.5, nodes=3, gusts=1.2, gravity_g=1, rms_g=0.02, noise_g=5e-4
-    ),
+    "gusts, 62.5 Hz": Stranger((3.9, 5.1, 9.8), 0.02, 62.5, nodes=3, gusts=1.2, gravity_g=1, rms_g=0.02, noise_g=5e-4),
 }
 
 
@@ -30,6 +28,4 @@ def test_health_is_quiet_and_a_drop_in_one_mode_is_found(findings):
 
 @pytest.mark.parametrize("kind", FAULTS)
 def test_each_fault_is_named(findings, kind):
-    assert [(f.kind, f.nodes, f.gist) for f in findings(96, 112, spoil=FAULTS[kind])] == [
-        ("sensor", ("s1",), kind)
-    ]
+    assert [(f.kind, f.nodes, f.gist) for f in findings(96, 112, spoil=FAULTS[kind])] == [("sensor", ("s1",), kind)]

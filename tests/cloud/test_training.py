@@ -36,9 +36,7 @@ def labelled():
 )
 def test_each_pipeline_learns_and_its_alarm_follows(labelled, preset, encoding, least_mcc):
     model = train(*labelled[:2], preset=preset, encoding=encoding)
-    scores = (
-        np.array([result.verdict.score for result in results_of(traces, model)]) for traces in labelled[2:]
-    )
+    scores = (np.array([result.verdict.score for result in results_of(traces, model)]) for traces in labelled[2:])
     assert Confusion.of(*scores).mcc > least_mcc
     healthy, damaged = (replay(traces, model) for traces in labelled[2:])
     assert (healthy.monitor.status().state, damaged.monitor.status().state) == ("no change detected", "alarm")
@@ -47,10 +45,7 @@ def test_each_pipeline_learns_and_its_alarm_follows(labelled, preset, encoding, 
 
 def test_a_network_that_learned_nothing_is_no_witness(labelled):
     assert (
-        train(
-            labelled[0], [replace(t, start_ns=t.start_ns + 10**15) for t in labelled[0]]
-        ).description.responses
-        == {}
+        train(labelled[0], [replace(t, start_ns=t.start_ns + 10**15) for t in labelled[0]]).description.responses == {}
     )
 
 
@@ -81,9 +76,7 @@ def test_a_trend_separates_slope_wander_and_noise():
     for n in range(1, len(wander)):
         wander[n] = kept * wander[n - 1] + 2 * np.sqrt(1 - kept**2) * random.standard_normal()
     warmth = np.sin(times_h / 4)
-    (trend,) = fit_trends(
-        times_h, 5 - 3 * warmth + wander + random.standard_normal(len(times_h)), warmth[:, None], 10
-    )
+    (trend,) = fit_trends(times_h, 5 - 3 * warmth + wander + random.standard_normal(len(times_h)), warmth[:, None], 10)
     assert (trend.level, trend.slope, trend.scatter.wander, trend.scatter.noise) == pytest.approx(
         (5, -3, 2, 1), rel=0.15
     )

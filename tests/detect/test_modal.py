@@ -79,9 +79,7 @@ def test_clocks_are_aligned_first():
 
     def worst_shape_error(modes):
         nearest = [min(modes, key=lambda mode: abs(mode.frequency_hz - hz)) for hz in HERTZ]
-        return max(
-            np.abs(m.shape - s / s[np.abs(s).argmax()]).max() for m, s in zip(nearest, SHAPES, strict=True)
-        )
+        return max(np.abs(m.shape - s / s[np.abs(s).argmax()]).max() for m, s in zip(nearest, SHAPES, strict=True))
 
     assert worst_shape_error(identify(skewed, 100, range(4)).modes) < 0.05
     assert worst_shape_error(identify(skewed, 100).modes) > 0.3
@@ -95,8 +93,7 @@ def test_nodes_of_mixed_rates():
         for row, hz in zip(values_g, rates_hz, strict=True)
     ]
     pieces = sorted(
-        (piece for each in traces for piece in each.cut(round(10 * each.rate_hz))),
-        key=lambda piece: piece.start_ns,
+        (piece for each in traces for piece in each.cut(round(10 * each.rate_hz))), key=lambda piece: piece.start_ns
     )
     (interval,) = intervals(pieces)
     surveyed, _ = survey(interval, {})

@@ -45,9 +45,9 @@ def test_grid_windows_lie_end_to_end_and_need_one_loud_block():
 
 def test_no_window_spans_a_gap():
     whole = trace(bursts([50, 200]))
-    assert starts_s(
-        [whole.part(0, 8000), replace(whole.part(8001, 40_000), after_gap=True)]
-    ) == pytest.approx([200], abs=1)
+    assert starts_s([whole.part(0, 8000), replace(whole.part(8001, 40_000), after_gap=True)]) == pytest.approx(
+        [200], abs=1
+    )
 
 
 def test_clipping_is_flagged():
@@ -62,9 +62,9 @@ def test_the_floor_is_the_running_lower_quartile():
 
 
 def test_the_second_thesis_pipeline_is_decimation_and_then_the_fft():
-    (window,) = windows(
-        [trace(1 + bursts([50]) + 1e-3 * np.sin(np.arange(40_000) * 0.55))], Trigger(24, high_hz=6.25)
-    )[:1]
+    (window,) = windows([trace(1 + bursts([50]) + 1e-3 * np.sin(np.arange(40_000) * 0.55))], Trigger(24, high_hz=6.25))[
+        :1
+    ]
     decimated = scipy.signal.resample(window.signal_g - window.signal_g.mean(), 300)  # 12.5 Hz
     expected = np.abs(np.fft.rfft(decimated)[:150]) ** 2 / 300
     np.testing.assert_allclose(Spectra(6.25).coefficients(window, 24)[0, 0, 0] / 8, expected, atol=1e-12)

@@ -6,7 +6,7 @@ import pytest
 import stories
 from spanward.errors import InputError
 from spanward.wire.frames import Frame, encode_frame
-from spanward.wire.messages import Ack, Batch, Jolt, decode
+from spanward.wire.messages import Ack, Batch, Jolt, decode_batch, encode
 from spanward_gateway.outbox import Outbox
 from spanward_gateway.uplink import Uplink
 
@@ -15,14 +15,12 @@ FRAME = encode_frame(Frame(0, 0, stories.trace(np.zeros(500))))
 
 def filled(path, count, cap_bytes=10**9):
     outbox = Outbox(path / "outbox.sqlite", cap_bytes)
-    outbox.put(
-        ("a", Batch("g", n, None, [FRAME], [Jolt("n1", "z", n, 1, 9)] * (n % 2))) for n in range(count)
-    )
+    outbox.put(("a", Batch("g", n, None, [FRAME], [encode(Jolt("n1", "z", n, 1, 9))] * (n % 2))) for n in range(count))
     return outbox
 
 
 def held(outbox):
-    return [decode(row[-1], Batch) for row in outbox.after(0, 1000)]
+    return [decode_batch(row[-1]) for row in outbox.after(0, 1000)]
 
 
 def test_batches_outlast_a_restart_until_they_are_freed(tmp_path):
@@ -48,7 +46,7 @@ def test_a_file_from_a_newer_release_is_refused(tmp_path):
 
 def test_everything_arrives_over_a_link_that_loses_a_third(tmp_path):
     outbox, random, sent, arrived = filled(tmp_path, 60), np.random.default_rng(0), [], set()
-    uplink = Uplink(outbox, lambda _, payload: sent.append(decode(payload, Batch).id))
+    uplink = Uplink(outbox, lambda _, payload: sent.append(decode_batch(payload).id))
     for now_s in range(1000):
         uplink.pump(now_s)
         for batch in sent:

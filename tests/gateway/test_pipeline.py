@@ -17,9 +17,7 @@ from spanward_sim.scenario import Shock
 def events(frames, model=None):
     pipeline = Pipeline(model)
     found = [event for frame in frames for event in pipeline.push(frame)] + pipeline.finish()
-    return sorted(
-        found, key=lambda event: (event.end_ns, type(event).__name__, getattr(event, "node", ""))
-    ), pipeline
+    return sorted(found, key=lambda event: (event.end_ns, type(event).__name__, getattr(event, "node", ""))), pipeline
 
 
 @pytest.fixture(scope="module")
@@ -61,9 +59,7 @@ def test_a_repeated_frame_changes_nothing_and_a_lost_one_ends_the_window():
 def faults_of(change):
     """Of the first survey, when `change` is applied to each of node n2's frames."""
     frames = frames_by_time(stories.recorded(8, 8.4, 10), boot=0)
-    found, _ = events(
-        replace(frame, trace=change(frame)) if frame.trace.node == "n2" else frame for frame in frames
-    )
+    found, _ = events(replace(frame, trace=change(frame)) if frame.trace.node == "n2" else frame for frame in frames)
     first = next(event for event in found if isinstance(event, Survey))
     assert len(first.modes) > 5
     assert first.end_ns - first.start_ns == 600 * 10**9

@@ -55,9 +55,7 @@ def test_a_seed_fixes_the_data():
     assert not np.allclose(first, other)
 
 
-@pytest.mark.parametrize(
-    ("sensor", "density"), [("adxl355", 22.5e-6), ("lis344alh", 50e-6), ("mpu6050", 400e-6)]
-)
+@pytest.mark.parametrize(("sensor", "density"), [("adxl355", 22.5e-6), ("lis344alh", 50e-6), ("mpu6050", 400e-6)])
 def test_an_empty_road_shows_gravity_and_the_data_sheets_noise(sensor, density):
     values_g = vertical_g(stories.recorded(0, 1, sensor=sensor, traffic=Traffic(0)))
     assert values_g.mean() == pytest.approx(1, abs=0.02)
@@ -85,9 +83,7 @@ def test_traffic_has_a_daily_rhythm():
 def test_warmth_softens_with_a_lag_and_frost_stiffens():
     def series(**weather):
         climate = Climate(Weather(season_k=0, spells_k=0, wander=0, **weather), 1, 0, Chance(0))
-        return np.array(
-            [np.append(*climate.at(stories.START_NS / 1e9 + 3600 * hour)) for hour in range(24)]
-        ).T
+        return np.array([np.append(*climate.at(stories.START_NS / 1e9 + 3600 * hour)) for hour in range(24)]).T
 
     air_c, factors = series()
     assert 2 <= factors.argmin() - air_c.argmax() <= 4

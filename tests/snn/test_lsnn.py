@@ -21,20 +21,14 @@ def test_two_neurons_by_hand():
     #   4     1.0938 1.625  0                0.9063 1.25 0   4.0625
     parameters = LSNNParameters("currents", 4, HALVING, HALVING, HALVING, 0.5, 0.5, refractory_ticks=0)
     network = LSNN(
-        parameters,
-        np.array([[1.25, 0]]),
-        np.array([[0, 1.125], [0, 0]]),
-        np.array([[1.0], [10]]),
-        np.array([0.5]),
+        parameters, np.array([[1.25, 0]]), np.array([[0, 1.125], [0, 0]]), np.array([[1.0], [10]]), np.array([0.5])
     )
     x = np.ones((1, 1, 1))
     assert network.activity(x).spikes[0].T.tolist() == [[1, 0, 1, 0], [0, 1, 0, 0]]
     assert network.infer(x)[0, 0] == pytest.approx((1.5 + 11.25 + 7.125 + 4.0625) / 4)
 
 
-@pytest.mark.parametrize(
-    ("count", "spikes"), [(1, [1, 1, 1, 1, 1]), (2, [1, 0, 1, 0, 1]), (3, [1, 0, 0, 1, 0])]
-)
+@pytest.mark.parametrize(("count", "spikes"), [(1, [1, 1, 1, 1, 1]), (2, [1, 0, 1, 0, 1]), (3, [1, 0, 0, 1, 0])])
 def test_a_refractory_count_of_n_blocks_n_minus_one_ticks(count, spikes):
     parameters = LSNNParameters("currents", 5, refractory_ticks=count)
     network = LSNN(parameters, np.array([[9.0]]), np.zeros((1, 1)), np.ones((1, 1)), np.zeros(1))

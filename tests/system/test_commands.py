@@ -54,9 +54,9 @@ def test_a_bad_file_gets_one_message(tmp_path, arguments, complaint):
 
 def test_the_example_configs_load(pytestconfig):
     configs = [load_config(path) for path in sorted((pytestconfig.rootpath / "deploy").glob("*.toml"))]
-    assert [
-        config.structures[0].id if config.structures else config.sim.bridges[0].id for config in configs
-    ] == ["viaduct"] * 3
+    assert [config.structures[0].id if config.structures else config.sim.bridges[0].id for config in configs] == [
+        "viaduct"
+    ] * 3
 
 
 def test_from_simulated_files_to_an_alarm_and_its_report(tmp_path, pytestconfig, browser):
@@ -67,9 +67,7 @@ def test_from_simulated_files_to_an_alarm_and_its_report(tmp_path, pytestconfig,
     learned = spanward_json("commission", tmp_path / "healthy", "--out", tmp_path / "model")
     assert 0.005 < learned["smallest_drop"] < 0.025
     assert learned["temperatures_c"][0] < learned["temperatures_c"][1]
-    assert spanward_json("modes", tmp_path / "later")["modes"][0]["frequency_hz"] == pytest.approx(
-        3.85, rel=0.02
-    )
+    assert spanward_json("modes", tmp_path / "later")["modes"][0]["frequency_hz"] == pytest.approx(3.85, rel=0.02)
 
     replayed = spanward_json(
         "replay", tmp_path / "later", "--model", tmp_path / "model", "--report", tmp_path / "r.html"

@@ -35,11 +35,7 @@ WITHOUT_EXTRAS = (
 class Site:
     def __init__(self, folder, mosquitto, more=""):
         port = free_port()
-        self.console, self.model, self.config = (
-            f"http://127.0.0.1:{port}",
-            folder / "model",
-            folder / "site.toml",
-        )
+        self.console, self.model, self.config = (f"http://127.0.0.1:{port}", folder / "model", folder / "site.toml")
         self.data = folder / "spanward-data" / "cloud"
         self.config.write_text(f"""
             mqtt.port = {mosquitto.port}
@@ -50,10 +46,7 @@ class Site:
             name = "<i>North</i> & south"
             model = "model"
         """)
-        self.cloud, self.gateway = (
-            Daemon("cloud", self.config),
-            Daemon("gateway", self.config, WITHOUT_EXTRAS),
-        )
+        self.cloud, self.gateway = (Daemon("cloud", self.config), Daemon("gateway", self.config, WITHOUT_EXTRAS))
 
     def status(self):
         return get_json(f"{self.console}/api/structures")[0]
@@ -105,27 +98,19 @@ def test_from_node_to_influxdb_grafana_and_the_console(
         (annotation,) = eventually(lambda: grafana.annotations)
         assert annotation["time"] == expected.raised_ns // 10**6
         assert {"spanward", "structure:viaduct", "kind:structural"} < set(annotation["tags"])
-        eventually(
-            lambda: (
-                [row["count"] for row in influxdb.rows("SELECT count(z) FROM acceleration")] == [1_200_000]
-            )
-        )
+        eventually(lambda: [row["count"] for row in influxdb.rows("SELECT count(z) FROM acceleration")] == [1_200_000])
         assert influxdb.rows("SELECT last(message) FROM alarm")[0]["last"] == expected.finding.message
         own = [trace for trace in traces if trace.node == "n3"]
         rows = influxdb.rows("SELECT x, y, z FROM acceleration WHERE node = 'n3'")
         assert [row["time"] for row in rows] == np.concatenate([trace.times_ns() for trace in own]).tolist()
-        assert [[row[axis] for axis in "xyz"] for row in rows] == np.vstack(
-            [trace.counts for trace in own]
-        ).tolist()
+        assert [[row[axis] for axis in "xyz"] for row in rows] == np.vstack([trace.counts for trace in own]).tolist()
         eventually(lambda: influxdb.rows("SELECT last(state) FROM state")[0]["last"] == "alarm")
         every_dashboard_query_answers(influxdb)
 
         page.get_by_text("The structure has changed").wait_for()
         page.locator("#evidence .scatterlayer .point").first.wait_for()
         with pytest.raises(urllib.error.HTTPError, match="400"):
-            urllib.request.urlopen(
-                urllib.request.Request(site.console, headers={"Host": "elsewhere.example"})
-            )
+            urllib.request.urlopen(urllib.request.Request(site.console, headers={"Host": "elsewhere.example"}))
         assert "another daemon" in spanward("cloud", "--config", site.config, status=2).stderr
         assert (site.gateway.stop(), site.cloud.stop()) == (0, 0)
         page.get_by_text("out of date").wait_for()
@@ -137,9 +122,7 @@ def test_from_node_to_influxdb_grafana_and_the_console(
 
 def every_dashboard_query_answers(influxdb):
     board = json.loads(dashboard.build())
-    assert influxdb.rows(board["templating"]["list"][0]["query"]) == [
-        {"key": "structure", "value": "viaduct"}
-    ]
+    assert influxdb.rows(board["templating"]["list"][0]["query"]) == [{"key": "structure", "value": "viaduct"}]
     macros = {
         "$structure": "viaduct",
         "$timeFilter": "time > '2025-06-07' AND time < '2025-06-08'",
@@ -170,13 +153,7 @@ def test_malformed_frames_stop_nothing_and_an_absent_cloud_loses_nothing(tmp_pat
     site = Site(tmp_path, mosquitto)
     frames = [encode_frame(frame) for frame in Framer(1).frames(stories.trace(stories.bursts([50])).cut(100))]
     own, other = topics.frame("viaduct", "n1"), topics.frame("viaduct", "n2")
-    bad = [
-        (own, b""),
-        (own, b"junk"),
-        (own, frames[0][:-1]),
-        (other, frames[0]),
-        (topics.model("viaduct"), b"junk"),
-    ]
+    bad = [(own, b""), (own, b"junk"), (own, frames[0][:-1]), (other, frames[0]), (topics.model("viaduct"), b"junk")]
     with site.gateway, Link(Broker(port=mosquitto.port), "test") as link:
         site.gateway.wait_for_links(2)
         link.ready.wait()
@@ -209,9 +186,7 @@ def test_the_munich_bridge_replayed_and_live(tmp_path, mosquitto, data):
     assert (inside.sum(axis=1) >= 3).all()
 
     site = Site(tmp_path, mosquitto)
-    write_table(
-        tmp_path / "lower.csv", [[stories.trace(scipy.signal.resample(values_g, 75_000), node="ACC01")]]
-    )
+    write_table(tmp_path / "lower.csv", [[stories.trace(scipy.signal.resample(values_g, 75_000), node="ACC01")]])
     labelled = "--healthy", recording, "--damaged", tmp_path / "lower.csv"
     spanward("train", *labelled, "--out", site.model)
     assert spanward_json("evaluate", site.model, *labelled)["mcc"] > 0.8
@@ -222,7 +197,5 @@ def test_the_munich_bridge_replayed_and_live(tmp_path, mosquitto, data):
         eventually(lambda: site.reported()["models"].get("viaduct"))
         spanward("sim", "--config", site.config, "--trace", recording, "--speed", 500)
         eventually(lambda: site.frames_stored() == 720)
-    replayed = [
-        (r.start_ns, r.end_ns, r.rms_g, r.verdict.score) for r in results_of(traces, load_model(site.model))
-    ]
+    replayed = [(r.start_ns, r.end_ns, r.rms_g, r.verdict.score) for r in results_of(traces, load_model(site.model))]
     assert site.rows("SELECT start_ns, end_ns, rms_g, score FROM results") == replayed

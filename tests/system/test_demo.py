@@ -17,14 +17,11 @@ def installed(tmp_path_factory, pytestconfig):
     """Options that run Python on the wheel's code, with this environment's libraries."""
     folder = tmp_path_factory.mktemp("installed")
     subprocess.run(
-        [sys.executable, "-m", "build", "--outdir", folder, pytestconfig.rootpath],
-        check=True,
-        capture_output=True,
+        [sys.executable, "-m", "build", "--outdir", folder, pytestconfig.rootpath], check=True, capture_output=True
     )
     (wheel,) = folder.glob("*.whl")
     subprocess.run(
-        [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder / "site", wheel],
-        check=True,
+        [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder / "site", wheel], check=True
     )
     options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(folder / "site")}, "text": True}
     where = subprocess.check_output(

@@ -27,9 +27,7 @@ def text(
     start=START,
     rate_hz=100,
 ):
-    rows = [
-        f"{stamp(start + timedelta(seconds=n / rate_hz))},{value(g)},12.5" for n, g in enumerate(VALUES_G)
-    ]
+    rows = [f"{stamp(start + timedelta(seconds=n / rate_hz))},{value(g)},12.5" for n, g in enumerate(VALUES_G)]
     return "\n".join([header, *rows]) + "\n"
 
 
@@ -40,9 +38,7 @@ def read(tmp_path, content, name="trace.csv", **options):
 
 
 def without(content, lines):
-    return "".join(
-        line for number, line in enumerate(content.splitlines(keepends=True)) if number not in lines
-    )
+    return "".join(line for number, line in enumerate(content.splitlines(keepends=True)) if number not in lines)
 
 
 SAME = {
@@ -59,6 +55,7 @@ SAME = {
     "capitals": text(header="TIME,n1_Z [G],N1_TEMPERATURE [DEGC]"),
     "title": "Viaduct A, time series [g]\nRate,100\n\n" + text(),
     "units on their own line": text(header="time,n1_z,n1_temperature\n,g,degC"),
+    "units twice": text(header="time,n1_z [g],n1_temperature [degC]\n,g,degC"),
     "empty rows": text().replace("5\n", "5\n\n,,\n"),
     "trailing separators": text().replace("12.5\n", "12.5,\n"),
     "m/s²": text(header="time,n1_z (m/s²),temp (°C)", value=lambda g: repr(float(g * 9.80665))),
@@ -164,10 +161,7 @@ def test_undated_files_follow_each_other_and_other_nodes_run_beside_them(tmp_pat
         (tmp_path / f"{name}.csv").write_text(
             f"t,{node}_z [mg]\n" + "".join(f"{n / 10},{len(name)}\n" for n in range(50))
         )
-    found = {
-        (trace.node, trace.start_ns / 1e9, int(trace.counts[0, 0]) // 100_000)
-        for trace in Recording([tmp_path])
-    }
+    found = {(trace.node, trace.start_ns / 1e9, int(trace.counts[0, 0]) // 100_000) for trace in Recording([tmp_path])}
     assert found == {("a", 0, 4), ("a", 5, 5), ("b", 0, 5)}
 
 

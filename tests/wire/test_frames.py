@@ -12,14 +12,10 @@ from msgspec.structs import asdict
 from spanward.errors import InputError
 from spanward.traces import Trace
 from spanward.wire.frames import Frame, decode_frame, encode_frame
-from spanward.wire.messages import Batch, decode
+from spanward.wire.messages import decode_batch
 
 EXAMPLE = Frame(
-    7,
-    42,
-    Trace(
-        "n1", 1_750_000_000 * 10**9, 100.0, "xz", np.array([[1, 16384], [-2, 16380]], "i4"), 2**-14, 2.0, 21.5
-    ),
+    7, 42, Trace("n1", 1_750_000_000 * 10**9, 100.0, "xz", np.array([[1, 16384], [-2, 16380]], "i4"), 2**-14, 2.0, 21.5)
 )
 
 
@@ -43,9 +39,7 @@ def test_every_width_comes_back_exactly(size, axes, known):
     counts = np.random.default_rng(0).integers(-(2 ** (bits - 1)), 2 ** (bits - 1), (50, len(axes)), np.int32)
     counts[0], counts[1] = -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
     frame = Frame(
-        2**32 - 1,
-        5,
-        Trace("a.b-1", 123, 62.5, axes, counts, 3.9e-6, *((2.0, -3.25) if known else (None, None)), known),
+        2**32 - 1, 5, Trace("a.b-1", 123, 62.5, axes, counts, 3.9e-6, *((2.0, -3.25) if known else (None, None)), known)
     )
     payload = encode_frame(frame)
     assert len(payload) == 52 + 5 + counts.size * width
@@ -84,9 +78,7 @@ def test_a_mangled_frame_is_refused_or_whole(offset, patch, length):
         assert trace.end_ns > trace.start_ns >= 0
 
 
-@pytest.mark.parametrize(
-    "payload", [b"", b"{}", b"\x81\xa1x" + b"\x91" * 100_000, b"\x81\xa7version\x02"], ids=len
-)
+@pytest.mark.parametrize("payload", [b"", b"{}", b"\x81\xa1x" + b"\x91" * 100_000, b"\x81\xa7version\x02"], ids=len)
 def test_a_bad_message_is_refused(payload):
-    with pytest.raises(InputError, match="not a valid Batch"):
-        decode(payload, Batch)
+    with pytest.raises(InputError, match="not a valid batch"):
+        decode_batch(payload)

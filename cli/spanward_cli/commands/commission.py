@@ -2,20 +2,19 @@ from typing import Annotated
 
 import typer
 
-from spanward_cli.options import Json, ModelOut, Order, Paths, Rate, Seed, Unit, Zone
+from spanward.traces.options import ReadOptions
+from spanward_cli.options import Json, ModelOut, Paths, Seed, reads_recordings
 
 
+@reads_recordings
 def run(
+    read: ReadOptions,
     paths: Paths,
     out: ModelOut,
     false_alarm_years: Annotated[
         float, typer.Option(help="Aim at one false structural alarm in this many years.", min=0.1, max=10_000)
     ] = 10.0,
     seed: Seed = 0,
-    rate: Rate = None,
-    unit: Unit = None,
-    timezone: Zone = None,
-    date_order: Order = None,
     as_json: Json = False,
 ) -> None:
     """Make a model from healthy recordings alone."""
@@ -24,7 +23,7 @@ def run(
     from spanward_cli.reports.model import print_model
     from spanward_cloud.training.learn import commission
 
-    with reading(rate, unit, timezone, date_order) as files:
+    with reading(read) as files:
         recording = files.open(paths, "Finding modes")
         model = commission(
             recording,

@@ -4,18 +4,17 @@ from typing import Annotated
 import typer
 
 from spanward.errors import InputError
-from spanward_cli.options import Damaged, Healthy, Json, Order, Rate, Unit, Zone
+from spanward.traces.options import ReadOptions
+from spanward_cli.options import Damaged, Healthy, Json, reads_recordings
 from spanward_cli.terminal import print_json, print_notes
 
 
+@reads_recordings
 def run(
+    read: ReadOptions,
     model_file: Annotated[Path, typer.Argument(metavar="FILE", help="The model.")],
     healthy: Healthy,
     damaged: Damaged,
-    rate: Rate = None,
-    unit: Unit = None,
-    timezone: Zone = None,
-    date_order: Order = None,
     as_json: Json = False,
 ) -> None:
     """Score a model's verdicts on single windows, with no smoothing."""
@@ -29,11 +28,8 @@ def run(
     model = load_model(model_file)
     provenance = model.description.provenance
     scores, notes = [], []
-    with reading(rate, unit, timezone, date_order) as files:
-        for name, paths, seen in (
-            ("healthy", healthy, provenance.healthy),
-            ("damaged", damaged, provenance.damaged),
-        ):
+    with reading(read) as files:
+        for name, paths, seen in (("healthy", healthy, provenance.healthy), ("damaged", damaged, provenance.damaged)):
             results = list(results_of(files.open(paths, f"Judging {name}"), model))
             if not results:
                 raise InputError(
@@ -63,9 +59,8 @@ def run(
         )
         return
     print_notes(notes)
+    print(f"MCC {confusion.mcc:.3f} and accuracy {confusion.accuracy:.1%}, over {confusion.verdicts:,} windows.")
     print(
-        f"MCC {confusion.mcc:.3f} and accuracy {confusion.accuracy:.1%}, over {confusion.verdicts:,} windows."
-    )
-    print(
-        f"Called damaged: {confusion.found:,} of {confusion.damaged:,} damaged, {confusion.false_alarms:,} of {confusion.healthy:,} healthy."
+        f"Called damaged: {confusion.found:,} of {confusion.damaged:,} damaged, "
+        f"{confusion.false_alarms:,} of {confusion.healthy:,} healthy."
     )

@@ -1,21 +1,16 @@
-from spanward_cli.options import Json, Order, Paths, Rate, Unit, Zone
+from spanward.traces.options import ReadOptions
+from spanward_cli.options import Json, Paths, reads_recordings
 from spanward_cli.terminal import print_json, print_table
 
 
-def run(
-    paths: Paths,
-    rate: Rate = None,
-    unit: Unit = None,
-    timezone: Zone = None,
-    date_order: Order = None,
-    as_json: Json = False,
-) -> None:
+@reads_recordings
+def run(read: ReadOptions, paths: Paths, as_json: Json = False) -> None:
     """Show what a recording holds."""
     from spanward.times import iso, readable, readable_duration
     from spanward.traces.summary import summarise
     from spanward_cli.reading import reading
 
-    with reading(rate, unit, timezone, date_order) as files:
+    with reading(read) as files:
         recording = files.open(paths)
         channels = summarise(recording)
     start_ns, end_ns = min(c.start_ns for c in channels), max(c.end_ns for c in channels)

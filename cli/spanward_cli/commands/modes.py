@@ -1,20 +1,14 @@
 from spanward.errors import InputError
-from spanward_cli.options import Json, Order, Paths, Rate, ReportFile, Unit, Zone
+from spanward.traces.options import ReadOptions
+from spanward_cli.options import Json, Paths, ReportFile, reads_recordings
 from spanward_cli.terminal import print_json, print_notes, print_table
 
 _LONGEST_RECORD_S = 900.0  # a little over ten minutes stays in one piece
 _LEAST_PRESENCE = 0.3
 
 
-def run(
-    paths: Paths,
-    report: ReportFile = None,
-    rate: Rate = None,
-    unit: Unit = None,
-    timezone: Zone = None,
-    date_order: Order = None,
-    as_json: Json = False,
-) -> None:
+@reads_recordings
+def run(read: ReadOptions, paths: Paths, report: ReportFile = None, as_json: Json = False) -> None:
     """Identify the modes of vibration. The report has the stabilisation diagram."""
     from spanward.detect.intervals import intervals
     from spanward.detect.survey import survey
@@ -23,7 +17,7 @@ def run(
     from spanward_cloud.training.discovery import recurring_modes
 
     surveys, richest = [], None
-    with reading(rate, unit, timezone, date_order) as files:
+    with reading(read) as files:
         recording = files.open(paths)
         for interval in intervals(recording, _LONGEST_RECORD_S):
             surveyed, found = survey(interval, {})
@@ -57,12 +51,7 @@ def run(
         print_table(
             ("frequency (Hz)", "damping", "found in", "strongest at"),
             (
-                (
-                    f"{m['frequency_hz']:.3f}",
-                    f"{m['damping_ratio']:.2%}",
-                    f"{m['presence']:.0%}",
-                    m["strongest_at"],
-                )
+                (f"{m['frequency_hz']:.3f}", f"{m['damping_ratio']:.2%}", f"{m['presence']:.0%}", m["strongest_at"])
                 for m in modes
             ),
         )

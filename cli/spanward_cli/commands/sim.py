@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from spanward.errors import InputError
-from spanward_cli.options import ConfigFile, Json, Order, Rate, Unit, Zone
+from spanward.traces.options import ReadOptions
+from spanward_cli.options import ConfigFile, Json, reads_recordings
 from spanward_cli.terminal import print_json, print_notes, progress_bars, start_daemon
 
 
@@ -14,26 +15,18 @@ class Format(StrEnum):
     CSV = "csv"
 
 
+@reads_recordings
 def run(
+    read: ReadOptions,
     config_file: ConfigFile = None,
-    out: Annotated[
-        Path | None, typer.Option(help="Write traces into this folder instead of publishing.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Write traces into this folder instead of publishing.")] = None,
     file_format: Annotated[Format, typer.Option("--format", help="For --out.")] = Format.PARQUET,
-    trace: Annotated[
-        list[Path] | None, typer.Option(help="Publish this recording instead of a simulation.")
-    ] = None,
+    trace: Annotated[list[Path] | None, typer.Option(help="Publish this recording instead of a simulation.")] = None,
     structure: Annotated[str | None, typer.Option(help="For --trace. By default the config's first.")] = None,
     retime: Annotated[
         bool, typer.Option("--retime", help="For --trace: move its times so that it plays up to now.")
     ] = False,
-    speed: Annotated[
-        float | None, typer.Option(help="Times real time, instead of the config's.", min=0.001)
-    ] = None,
-    rate: Rate = None,
-    unit: Unit = None,
-    timezone: Zone = None,
-    date_order: Order = None,
+    speed: Annotated[float | None, typer.Option(help="Times real time, instead of the config's.", min=0.001)] = None,
     as_json: Json = False,
 ) -> None:
     """Simulate nodes on bridges, or publish a recording as if live."""
@@ -62,12 +55,11 @@ def run(
     speed = speed or config.sim.speed
     if trace:
         from spanward.traces.recording import Recording
-        from spanward_cli.reading import read_options
 
         structure = structure or (config.structures[0].id if config.structures else config.sim.bridges[0].id)
         if not is_id(structure):
             raise InputError(f"--structure must be {ID_RULE}")
-        recording = Recording(trace, read_options(rate, unit, timezone, date_order))
+        recording = Recording(trace, read)
         frames = player.play({structure: player.playable(recording, speed, retime)}, config.mqtt, speed, stop)
         print_notes(recording.notes)
     else:

@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from spanward_cli.options import Damaged, Healthy, Json, ModelOut, Order, Rate, Seed, Unit, Zone
+from spanward.traces.options import ReadOptions
+from spanward_cli.options import Damaged, Healthy, Json, ModelOut, Seed, reads_recordings
 
 
 class Preset(StrEnum):
@@ -18,17 +19,15 @@ class Encoding(StrEnum):
     CURRENTS = "currents"
 
 
+@reads_recordings
 def run(
+    read: ReadOptions,
     healthy: Healthy,
     damaged: Damaged,
     out: ModelOut,
     preset: Annotated[Preset, typer.Option(help="How windows become coefficients.")] = Preset.BANDS,
     encoding: Annotated[Encoding, typer.Option(help="How coefficients enter the network.")] = Encoding.SPIKES,
     seed: Seed = 0,
-    rate: Rate = None,
-    unit: Unit = None,
-    timezone: Zone = None,
-    date_order: Order = None,
     as_json: Json = False,
 ) -> None:
     """Make a model from healthy and damaged recordings."""
@@ -37,7 +36,7 @@ def run(
     from spanward_cli.reports.model import print_model
     from spanward_cloud.training.learn import train
 
-    with reading(rate, unit, timezone, date_order) as files:
+    with reading(read) as files:
         recordings = files.open(healthy, "Reading healthy"), files.open(damaged, "Reading damaged")
         bar = files.bar("Training the LSNN")
         model = train(*recordings, preset=preset.value, encoding=encoding.value, seed=seed, on_progress=bar)

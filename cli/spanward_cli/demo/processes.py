@@ -47,6 +47,4 @@ class Processes:
     def check(self) -> None:
         for name, process in self._running.items():
             if process.poll():
-                raise DemoFailed(
-                    f"{name} stopped with status {process.returncode}:\n{self.output(name)[-3000:]}"
-                )
+                raise DemoFailed(f"{name} stopped with status {process.returncode}:\n{self.output(name)[-3000:]}")

@@ -90,12 +90,7 @@ class _Demo:
         self.say(f"Simulating {_HISTORY.days} days of healthy history, and commissioning from that alone.")
         schedule = f"duration_h = {_HISTORY.days * 24}\nrecord_min = 10\nevery_min = 120"
         processes.start(
-            "history",
-            "sim",
-            "--config",
-            self._config("history", live_from - _HISTORY, schedule),
-            "--out",
-            "history",
+            "history", "sim", "--config", self._config("history", live_from - _HISTORY, schedule), "--out", "history"
         )
         self._wait(lambda: processes.has_finished("history"))
         processes.start("commission", "commission", "history/viaduct", "--out", "viaduct.safetensors")
@@ -105,15 +100,11 @@ class _Demo:
         processes.stop("sim")
         resumed = live_from + timedelta(minutes=1 + 10 * (time.monotonic() - self._began_s) // 60)
         damage = f"damage = [{{position_m = 44, stiffness_loss = 0.25, after_h = {_HEALTHY / timedelta(hours=1)}}}]"
-        processes.start(
-            "sim", "sim", "--config", self._config("damaged", resumed, f"speed = {_SPEED}", damage)
-        )
+        processes.start("sim", "sim", "--config", self._config("damaged", resumed, f"speed = {_SPEED}", damage))
         damaged_at = resumed + _HEALTHY
         self.say(f"The gateway has the model. Time now runs at {_SPEED} times.")
         self._wait(
-            lambda: any(
-                (node["heard_ns"] or 0) > damaged_at.timestamp() * 1e9 for node in self._status["nodes"]
-            )
+            lambda: any((node["heard_ns"] or 0) > damaged_at.timestamp() * 1e9 for node in self._status["nodes"])
         )
         if self._structural_alarm():
             raise DemoFailed("a false alarm, before any damage")
@@ -144,9 +135,7 @@ class _Demo:
                 raise _Interrupted
             self._processes.check()
             if time.monotonic() > deadline_s:
-                raise DemoFailed(
-                    f"nothing came of {patience_s:g} s of waiting; the state is '{self._status['state']}'"
-                )
+                raise DemoFailed(f"nothing came of {patience_s:g} s of waiting; the state is '{self._status['state']}'")
             with (
                 suppress(OSError),
                 closing(http.client.HTTPConnection("127.0.0.1", self._console_port, timeout=5)) as console,

@@ -57,7 +57,8 @@ def print_model(model: Model, path: Path, as_json: bool) -> None:
         return
     length = readable_duration(3600 * span_h)
     print(
-        f"Model {model.id}, from {provenance.healthy.surveys} healthy records of {len(described.nodes)} node(s) over {length}."
+        f"Model {model.id}, from {provenance.healthy.surveys} healthy records "
+        f"of {len(described.nodes)} node(s) over {length}."
     )
     print_table(
         ("mode (Hz)", "damping", "found in", "per kelvin", "wander", f"drop found in {_WITHIN_H} h"),
@@ -81,17 +82,20 @@ def print_model(model: Model, path: Path, as_json: bool) -> None:
         )
     else:
         print(
-            "Temperature: not measured. Modes are held against each other, so a drop in all alike must be large to show."
+            "Temperature: not measured. Modes are held against each other, "
+            "so a drop in all alike must be large to show."
         )
     against = "the damaged recording" if provenance.damaged else "synthesised damage"
     print(
-        f"LSNN: MCC {provenance.held_out_mcc:.2f} against {against}, on {provenance.held_out_windows:,} later windows held out."
+        f"LSNN: MCC {provenance.held_out_mcc:.2f} against {against}, "
+        f"on {provenance.held_out_windows:,} later windows held out."
     )
     if not described.responses:
         print("That is too weak to count, so the LSNN will raise no alarm. The modes still can.")
     if provenance.damaged:
         print(
-            "False alarms: the LSNN's limit follows the damage shown; the smaller that is, the more often wander reaches it."
+            "False alarms: the LSNN's limit follows the damage shown; "
+            "the smaller that is, the more often wander reaches it."
         )
     else:
         print(

@@ -21,7 +21,7 @@ def write_modes_report(
 ) -> None:
     figures = []
     if found and found.poles:
-        caption = "Poles of models of rising order over the spectrum, for the record with the most modes. A mode is a column of poles on a peak."
+        caption = "Of the record with the most modes. A mode is a column of poles that stands on a peak."
         figures.append(("Stabilisation diagram", caption, _stabilisation(found)))
     title = "Modes of " + ", ".join(given.name for given in paths[:3])
     with replacing(path) as file:
@@ -35,10 +35,7 @@ def _stabilisation(found: Identification) -> Figure:
         [any(abs(hz / mode.frequency_hz - 1) < 0.005 for mode in found.modes) for hz in frequencies_hz], bool
     )
     decibels = 10 * np.log10(moving_mean(found.spectrum[1:].astype(float), 1) + 1e-30)
-    spectrum = {
-        "x": found.frequencies_hz[1:].round(4).tolist(),
-        "y": (decibels - decibels.max()).round(1).tolist(),
-    }
+    spectrum = {"x": found.frequencies_hz[1:].round(4).tolist(), "y": (decibels - decibels.max()).round(1).tolist()}
     traces = [
         {"name": "spectrum", **spectrum, "line": {"color": BLUE, "width": 1}},
         *(

@@ -83,27 +83,19 @@ class ReplayReport:
         if self._windows % self._stride == 0:
             length_s = len(window.signal_g) / window.rate_hz
             power = power_spectrum(window.signal_g, int(50 * length_s) + 1)[np.newaxis]
-            power = band_means(power, _SPECTRUM_HZ[np.newaxis] * length_s, np.ones((1, 1)))[0, 0].astype(
-                float
-            )
-            self._seen.append(
-                _Seen(result, 10 * np.log10(np.maximum(power / (power.max() + 1e-30), 1e-5)), inputs)
-            )
+            power = band_means(power, _SPECTRUM_HZ[np.newaxis] * length_s, np.ones((1, 1)))[0, 0].astype(float)
+            self._seen.append(_Seen(result, 10 * np.log10(np.maximum(power / (power.max() + 1e-30), 1e-5)), inputs))
             if len(self._seen) == _MOST_WINDOWS:
                 self._seen, self._stride = self._seen[::2], 2 * self._stride
         self._windows += 1
 
     def write(self, path: Path, paths: Sequence[Path], outcome: Replay, notes: list[str]) -> None:
         seen = sorted(self._seen, key=lambda one: one.result.start_ns)
-        whole = (
-            "shaded where a window passed the threshold" if self._stride == 1 else "as its range over time"
-        )
+        whole = "shaded where a window passed the threshold" if self._stride == 1 else "as its range over time"
         figures = [("Trace", f"Vertical acceleration about its rest, {whole}.", self._trace(seen))]
         if any(not assessment.doubt for assessment in outcome.assessments):
             evidence = charts.evidence_chart(outcome.assessments, outcome.alarms.values())
-            figures.append(
-                ("Evidence", "Either witness raises a structural alarm when it reaches 1.", evidence)
-            )
+            figures.append(("Evidence", "Either witness raises a structural alarm when it reaches 1.", evidence))
         if len(outcome.assessments) > 2:
             figures.append(
                 (
@@ -116,14 +108,12 @@ class ReplayReport:
             figures.append(("Spectra", "Each window's power, in dB below its own peak.", _spectra(seen)))
         if seen and self._model:
             figures.append(
-                (
-                    "Verdicts",
-                    "The LSNN's score for single windows. No one of them raises an alarm.",
-                    _verdicts(seen),
-                )
+                ("Verdicts", "The LSNN's score for single windows. No one of them raises an alarm.", _verdicts(seen))
             )
             shown = max(seen, key=lambda one: one.result.verdict.score if one.result.verdict else 0)
-            caption = f"The window with the highest score: node {shown.result.node} at {readable(shown.result.start_ns)}."
+            caption = (
+                f"The window with the highest score: node {shown.result.node} at {readable(shown.result.start_ns)}."
+            )
             if shown.inputs is not None:
                 figures.append(("Spike raster", caption, _raster(self._model, shown.inputs)))
         for *_, drawn in figures:
@@ -145,9 +135,7 @@ class ReplayReport:
         count = len(self._envelopes)
         for row, (node, envelope) in enumerate(sorted(self._envelopes.items())):
             name = f"y{row + 1}" if row else "y"
-            traces.append(
-                {**envelope.line(), "name": node, "yaxis": name, "line": {"color": BLUE, "width": 1}}
-            )
+            traces.append({**envelope.line(), "name": node, "yaxis": name, "line": {"color": BLUE, "width": 1}})
             domain = [1 - (row + 0.92) / count, 1 - row / count]
             axes[name.replace("y", "yaxis")] = titled(f"{node} (mg)", domain=domain, automargin=True)
             shade = {
@@ -159,8 +147,7 @@ class ReplayReport:
                 "fillcolor": "#fbe7bd",
             }
             shapes += [
-                shade
-                | {"x0": stamp(one.result.start_ns), "x1": stamp(one.result.end_ns), "line": {"width": 0}}
+                shade | {"x0": stamp(one.result.start_ns), "x1": stamp(one.result.end_ns), "line": {"width": 0}}
                 for one in seen
                 if one.result.node == node and self._stride == 1
             ]
@@ -187,14 +174,9 @@ def _verdicts(seen: list[_Seen]) -> Figure:
     for node in sorted({one.result.node for one in seen}):
         own = [one.result for one in seen if one.result.node == node]
         scores = [result.verdict.score if result.verdict else None for result in own]
-        traces.append(
-            {"name": node, "x": [stamp(result.start_ns) for result in own], "y": scores, "mode": "markers"}
-        )
+        traces.append({"name": node, "x": [stamp(result.start_ns) for result in own], "y": scores, "mode": "markers"})
     return figure(
-        traces,
-        TIME_AXIS,
-        titled("Score", range=[-0.05, 1.05]),
-        shapes=[charts.level(0.5, "above: looks damaged")],
+        traces, TIME_AXIS, titled("Score", range=[-0.05, 1.05]), shapes=[charts.level(0.5, "above: looks damaged")]
     )
 
 
@@ -225,9 +207,7 @@ def _raster(model: Model, inputs: Array) -> Figure:
                 "marker": tick_mark | {"color": BLUE},
             }
         )
-        layout["yaxis2"] = titled(
-            "Input", domain=[0.42, 1], range=[-2, network.inputs], zeroline=False, linecolor=GREY
-        )
+        layout["yaxis2"] = titled("Input", domain=[0.42, 1], range=[-2, network.inputs], zeroline=False, linecolor=GREY)
         y_axis["domain"] = [0, 0.36]
     x_axis = titled("Tick", range=[0.5, inputs.shape[1] * network.parameters.exposure_ticks + 0.5])
     return figure([trace | {"mode": "markers"} for trace in traces], x_axis, y_axis, height=460, **layout)

@@ -15,9 +15,7 @@ from spanward_cloud.console import charts, pages
 from spanward_cloud.monitor import Status
 from spanward_cloud.store.record import Record
 
-_ASSETS = {"style.css": "text/css"} | dict.fromkeys(
-    ("plotly.min.js", "charts.js", "live.js"), "text/javascript"
-)
+_ASSETS = {"style.css": "text/css"} | dict.fromkeys(("plotly.min.js", "charts.js", "live.js"), "text/javascript")
 _POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
 _SURVEYS_SHOWN = 500
 _ALARMS_SHOWN = 20
@@ -74,10 +72,7 @@ def make_app(board: Board, folder: Path) -> FastAPI:
     @app.get("/api/structures")
     def structures() -> list[dict[str, Any]]:
         """Every structure, worst first, with its state, nodes and open alarms."""
-        return [
-            msgspec.to_builtins(s) | {"alarms": [alarm.public() for alarm in s.alarms]}
-            for s in board.statuses
-        ]
+        return [msgspec.to_builtins(s) | {"alarms": [alarm.public() for alarm in s.alarms]} for s in board.statuses]
 
     @app.get("/api/gateways")
     def gateways() -> dict[str, Any]:

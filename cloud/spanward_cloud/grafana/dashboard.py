@@ -65,12 +65,8 @@ def _state() -> stat.Panel:
 
 
 def build() -> str:
-    alarms = (
-        f'SELECT "kind", "active", "nodes", "message" FROM "alarm" WHERE {_OWN} ORDER BY time DESC LIMIT 50'
-    )
-    limit = dashboard.ThresholdsConfig().steps(
-        [models.Threshold(None, "transparent"), models.Threshold(1, "red")]
-    )
+    alarms = f'SELECT "kind", "active", "nodes", "message" FROM "alarm" WHERE {_OWN} ORDER BY time DESC LIMIT 50'
+    limit = dashboard.ThresholdsConfig().steps([models.Threshold(None, "transparent"), models.Threshold(1, "red")])
     evidence = (
         _series(
             "Evidence of a change (1 = limit)",
@@ -126,22 +122,14 @@ def build() -> str:
         )
         .with_panel(
             _series(
-                "LSNN score (above 0.5 looks damaged)",
-                "none",
-                'mean("score") FROM "window"',
-                ', "node"',
-                "$tag_node",
+                "LSNN score (above 0.5 looks damaged)", "none", 'mean("score") FROM "window"', ', "node"', "$tag_node"
             )
         )
         .with_panel(
-            _series(
-                "Vertical vibration, RMS", "accG", 'max("rms_z_g") FROM "vibration"', ', "node"', "$tag_node"
-            )
+            _series("Vertical vibration, RMS", "accG", 'max("rms_z_g") FROM "vibration"', ', "node"', "$tag_node")
         )
         .with_panel(
-            _series(
-                "Temperature", "celsius", 'mean("temperature_c") FROM "vibration"', ', "node"', "$tag_node"
-            )
+            _series("Temperature", "celsius", 'mean("temperature_c") FROM "vibration"', ', "node"', "$tag_node")
         )
         .with_panel(_series("Modes found", "none", 'mean("modes_found") FROM "survey"', "", "modes"))
     )

@@ -61,9 +61,7 @@ class ImpactWatch(msgspec.Struct):
         changes = []
         for earlier, later in zip(before, after, strict=False):
             if any(earlier) and any(later):
-                was_hz, now_hz = (
-                    statistics.median(m.frequency_hz for m in side if m) for side in (earlier, later)
-                )
+                was_hz, now_hz = (statistics.median(m.frequency_hz for m in side if m) for side in (earlier, later))
                 changes.append((was_hz, math.log(now_hz / was_hz)))
         changes = changes[:_MODES_COMPARED]
         if not changes:

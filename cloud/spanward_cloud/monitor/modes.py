@@ -46,7 +46,8 @@ class ModalWitness(msgspec.Struct):
             return None
         if self.deck.may_be_frozen:
             return "frost beyond what was learned"
-        return f"{self.deck.deck_c:.0f} °C is far outside the {baseline.coldest_c:.0f} to {baseline.warmest_c:.0f} °C that were learned"
+        learned = f"{baseline.coldest_c:.0f} to {baseline.warmest_c:.0f} °C"
+        return f"{self.deck.deck_c:.0f} °C is far outside the {learned} that were learned"
 
     def are_strange(self, survey: Survey, baseline: Baseline) -> bool:
         """Whether the survey has modes, but most of the lowest known ones are not among them."""
@@ -59,18 +60,10 @@ class ModalWitness(msgspec.Struct):
     def take(self, survey: Survey, baseline: Baseline) -> Reading | str | None:
         """The reading; or why it cannot count; or None if no watched mode was found."""
         reading, tracked = reading_of(survey, baseline, self.deck)
-        changes = [
-            c
-            for c, mode in zip(reading.changes, baseline.modes, strict=True)
-            if c is not None and mode.watched
-        ]
+        changes = [c for c, mode in zip(reading.changes, baseline.modes, strict=True) if c is not None and mode.watched]
         if not changes:
             return None
-        unseen = (
-            0.0
-            if self.deck
-            else baseline.unseen_k * statistics.median(abs(mode.per_k) for mode in baseline.modes)
-        )
+        unseen = 0.0 if self.deck else baseline.unseen_k * statistics.median(abs(mode.per_k) for mode in baseline.modes)
         if statistics.median_low(changes) > _FROZEN_RISE + unseen:
             return "it is stiffer than temperature explains, as with frost or seized bearings"
         kept = [0 < survey.end_ns - old.time_ns < HORIZONS_H[-1] * HOUR_NS for old in self.readings]
@@ -103,9 +96,7 @@ class ModalWitness(msgspec.Struct):
         return len(drops) - 1 - int((totals / np.sqrt(counts)).argmax())
 
     def change_since(self, mode: int, first: int) -> float | None:
-        changes = [
-            change for reading in self.readings[first:] if (change := reading.changes[mode]) is not None
-        ]
+        changes = [change for reading in self.readings[first:] if (change := reading.changes[mode]) is not None]
         return statistics.median(changes) if changes else None
 
     def nearest_nodes(self, mode: KnownMode, first: int) -> list[str]:
@@ -127,9 +118,7 @@ def _growths(baseline: Baseline, tracked: list[tuple[float, SurveyedMode] | None
     """For each direction, how its lowest mode has grown at each node."""
     growths: dict[str, float] = {}
     for axis in "xyz":
-        lowest = next(
-            (n for n, mode in enumerate(baseline.modes) if mode.watched and _main_axis(mode) == axis), None
-        )
+        lowest = next((n for n, mode in enumerate(baseline.modes) if mode.watched and _main_axis(mode) == axis), None)
         if lowest is not None and (found := tracked[lowest]):
             known, now = baseline.modes[lowest].shape, found[1].shape
             channels = [channel for channel in known if channel.endswith(axis) and channel in now]

@@ -10,7 +10,7 @@ from spanward.wire.messages import Event, Jolt, Result, Survey
 from spanward_cloud.alarms import Alarm, Finding, State
 from spanward_cloud.monitor.impact import ImpactWatch
 from spanward_cloud.monitor.sensors import SensorWatch
-from spanward_cloud.monitor.structural import WATCH_FROM, Assessment, StructuralWatch
+from spanward_cloud.monitor.structural import EVIDENCE_LASTS_NS, WATCH_FROM, Assessment, StructuralWatch
 from spanward_cloud.monitor.tilt import TiltWatch
 
 
@@ -64,15 +64,9 @@ class Monitor(msgspec.Struct):
                     self.impact.jolt(event)
             case Survey():
                 self._take(event, model.description if model else None)
-        findings = {
-            "impact": self.impact.finding,
-            "structural": self.structural.finding,
-            "tilt": self.tilt.finding,
-        }
+        findings = {"impact": self.impact.finding, "structural": self.structural.finding, "tilt": self.tilt.finding}
         findings |= {f"sensor-{node}": sensor.finding for node, sensor in self.sensors.items()}
-        return [
-            alarm for cause, found in findings.items() if (alarm := self._settle(cause, found, event.end_ns))
-        ]
+        return [alarm for cause, found in findings.items() if (alarm := self._settle(cause, found, event.end_ns))]
 
     def _take(self, survey: Survey, described: Description | None) -> None:
         healths = {health.node: health for health in survey.nodes}
@@ -80,9 +74,7 @@ class Monitor(msgspec.Struct):
             self.sensors.setdefault(node, SensorWatch(survey.start_ns)).take(node, healths.get(node), survey)
         self.impact.take(survey)
         if described:
-            self.structural.take(
-                survey, described, {node for node, sensor in self.sensors.items() if sensor.finding}
-            )
+            self.structural.take(survey, described, {node for node, sensor in self.sensors.items() if sensor.finding})
             self.tilt.take(survey, described.nodes)
 
     def _settle(self, cause: str, finding: Finding | None, time_ns: int) -> Alarm | None:
@@ -94,15 +86,17 @@ class Monitor(msgspec.Struct):
         self.alarms[cause] = Alarm(self.structure, cause, alarm.raised_ns if alarm else time_ns, finding)
         return self.alarms[cause]
 
+    def pause_s(self, node: str) -> float:
+        """How long a duty-cycled node may be silent before its data is overdue."""
+        return self.sensors[node].pause_s if node in self.sensors else 0.0
+
     def status(self, silent: Collection[str] = ()) -> Status:
         """`silent` names the nodes from which data is overdue, which only a wall clock can tell."""
-        nodes = [
-            self._node_status(node, node in silent)
-            for node in sorted({*self.heard_ns, *self.sensors, *silent})
-        ]
+        nodes = [self._node_status(node, node in silent) for node in sorted({*self.heard_ns, *self.sensors, *silent})]
         assessment = self.structural.assessment
         grave = [alarm for alarm in self.alarms.values() if alarm.finding.kind != "sensor"]
         sound = sum(node.sound for node in nodes)
+        ages_ns = [abs(node.heard_ns - assessment.time_ns) for node in nodes if node.sound and node.heard_ns]
         if grave:
             state, reason = State.ALARM, grave[0].finding.message
         elif all(node.node in silent for node in nodes):
@@ -113,6 +107,8 @@ class Monitor(msgspec.Struct):
             state, reason = State.LEARNING, "no model yet; sensors and impacts are watched"
         elif assessment.doubt:
             state, reason = State.CANNOT_TELL, assessment.doubt
+        elif ages_ns and min(ages_ns) > EVIDENCE_LASTS_NS:
+            state, reason = State.CANNOT_TELL, "no full record yet since the data resumed"
         elif assessment.evidence >= WATCH_FROM:
             state, reason = State.WATCH, "evidence of a change is building"
         elif oddity := self.structural.modal.oddity:
@@ -121,9 +117,7 @@ class Monitor(msgspec.Struct):
             state, reason = State.NO_CHANGE, "it vibrates as it did when it was commissioned"
         if 0 < sound < len(nodes) and not grave:
             reason += f"; {len(nodes) - sound} of {len(nodes)} nodes are left out"
-        return Status(
-            self.structure, state, reason, self.model, assessment, list(self.alarms.values()), nodes
-        )
+        return Status(self.structure, state, reason, self.model, assessment, list(self.alarms.values()), nodes)
 
     def _node_status(self, node: str, silent: bool) -> NodeStatus:
         sensor, network = self.sensors.get(node), self.structural.networks.get(node)
@@ -133,8 +127,6 @@ class Monitor(msgspec.Struct):
         elif sensor and sensor.fault:
             trouble = sensor.fault.detail
         else:
-            trouble = (
-                f"was {sensor.finding.gist}; waiting for clean records" if sensor and sensor.finding else None
-            )
+            trouble = f"was {sensor.finding.gist}; waiting for clean records" if sensor and sensor.finding else None
         evidence = network.evidence if network else None
         return NodeStatus(node, trouble is None, trouble or "working", evidence, self.heard_ns.get(node))

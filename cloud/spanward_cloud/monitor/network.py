@@ -44,14 +44,10 @@ class NetworkWitness(msgspec.Struct):
         """Returns whether the survey brought any scores."""
         scores = [score for end_ns, score in self.waiting if survey.start_ns < end_ns <= survey.end_ns + 1000]
         self.waiting = [(end_ns, score) for end_ns, score in self.waiting if end_ns > survey.end_ns + 1000]
-        self.history = [
-            old for old in self.history if 0 < survey.end_ns - old.time_ns < HORIZONS_H[-1] * HOUR_NS
-        ]
+        self.history = [old for old in self.history if 0 < survey.end_ns - old.time_ns < HORIZONS_H[-1] * HOUR_NS]
         if not (sound and scores):
             return False
-        self.history.append(
-            Scores(survey.end_ns, len(scores), sum(scores), sum(score > 0.5 for score in scores))
-        )
+        self.history.append(Scores(survey.end_ns, len(scores), sum(scores), sum(score > 0.5 for score in scores)))
         return True
 
     def weigh(self, node: str, described: Description, weather: Weather) -> None:
@@ -63,9 +59,7 @@ class NetworkWitness(msgspec.Struct):
         for first, span_h in horizons([scores.time_ns for scores in self.history]):
             windows = sum(scores.windows for scores in self.history[first:])
             mean = sum(scores.total for scores in self.history[first:]) / windows
-            by_wander = np.interp(
-                chance_drop(described.baseline, weather, span_h), RESPONSE_DROPS, response.scores
-            )
+            by_wander = np.interp(chance_drop(described.baseline, weather, span_h), RESPONSE_DROPS, response.scores)
             by_sampling = described.baseline.limit * response.spread / math.sqrt(windows)
             limit = math.hypot(max(float(by_wander) - healthy, response.least_rise), by_sampling)
             self.evidence = max(self.evidence or 0.0, (mean - healthy) / limit)

@@ -14,7 +14,7 @@ from spanward_cloud.monitor.network import NetworkWitness
 
 WATCH_FROM = 0.75
 _CLEARS_BELOW = 0.4
-_EVIDENCE_LASTS_NS = 7 * HOUR_NS
+EVIDENCE_LASTS_NS = 7 * HOUR_NS
 _SHORTEST_SURVEY_NS = 60 * SECOND_NS
 _SURVEYS_TO_RECOGNISE = 3
 _STRANGER = "its vibration is not what the model knows: the wrong model, frost, or a very large change"
@@ -75,9 +75,7 @@ class StructuralWatch(msgspec.Struct):
         """Once a structure has been recognised, a change in it is evidence and no longer a doubt."""
         if self.familiar_surveys >= _SURVEYS_TO_RECOGNISE:
             return False
-        doubts = [
-            network.doubt() for node, network in self.networks.items() if node in sound and network.doubts
-        ]
+        doubts = [network.doubt() for node, network in self.networks.items() if node in sound and network.doubts]
         strange = 2 * doubts.count("unfamiliar") > len(doubts) or self.modal.are_strange(survey, baseline)
         self.familiar_surveys = 0 if strange else self.familiar_surveys + bool(survey.modes)
         return strange
@@ -107,8 +105,7 @@ class StructuralWatch(msgspec.Struct):
             moved = [
                 f"{mode.frequency_hz:.3g} Hz {change:+.1%}"
                 for n, mode in enumerate(baseline.modes)
-                if (n == strongest or (modal.evidence[n] or 0) >= 0.6)
-                and (change := modal.change_since(n, first))
+                if (n == strongest or (modal.evidence[n] or 0) >= 0.6) and (change := modal.change_since(n, first))
             ]
             after = "after temperature" if modal.deck else "with no thermometer"
             modes_say = f"Modes, {after}: {', '.join(moved[:6])} (evidence {assessment.modes or 0:.1f})."
@@ -117,18 +114,13 @@ class StructuralWatch(msgspec.Struct):
             history = self.networks[nodes[0]].history
             calm = [n for n, scores in enumerate(history[:-1]) if 4 * scores.damaged < scores.windows]
             since_ns = history[calm[-1] + 1 if calm else 0].time_ns
-            modes_say = "Modes: " + (
-                "too few found to say." if assessment.modes is None else "no clear change."
-            )
+            modes_say = "Modes: " + ("too few found to say." if assessment.modes is None else "no clear change.")
         since_ns -= round(INTERVAL_S) * SECOND_NS  # the start of that record
         since_ns = min(since_ns, self.finding.since_ns) if self.finding else since_ns
         recent = [scores for n in self.networks.values() for scores in n.history if scores.time_ns > since_ns]
         lsnn_says = "LSNN: cannot say."
         if assessment.lsnn is not None:
-            damaged, windows = (
-                sum(scores.damaged for scores in recent),
-                sum(scores.windows for scores in recent),
-            )
+            damaged, windows = (sum(scores.damaged for scores in recent), sum(scores.windows for scores in recent))
             lsnn_says = f"LSNN: {damaged} of {windows} windows look damaged (evidence {assessment.lsnn:.1f})."
         message = (
             f"The structure has changed since about {readable(since_ns)}: inspect it, first near node {nodes[0]}. "
@@ -139,11 +131,9 @@ class StructuralWatch(msgspec.Struct):
 
 
 def _fresh(time_ns: int, survey: Survey) -> bool:
-    return 0 <= survey.end_ns - time_ns < _EVIDENCE_LASTS_NS
+    return 0 <= survey.end_ns - time_ns < EVIDENCE_LASTS_NS
 
 
 def _changes(reading: Reading | None, baseline: Baseline) -> dict[str, float]:
     pairs = zip(baseline.modes, reading.changes, strict=True) if reading else ()
-    return {
-        f"{mode.frequency_hz:.3f}": change for mode, change in pairs if mode.watched and change is not None
-    }
+    return {f"{mode.frequency_hz:.3f}": change for mode, change in pairs if mode.watched and change is not None}

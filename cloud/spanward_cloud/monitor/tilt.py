@@ -39,18 +39,13 @@ class TiltWatch(msgspec.Struct):
                 and (health.temperature_c is None) == (was.reference_c is None)
             ):
                 for channel in was.channels:
-                    if (
-                        abs(channel.mean_g) < 0.7
-                        and (shift_g := was.shifts_g(health).get(channel.axis)) is not None
-                    ):
+                    if abs(channel.mean_g) < 0.7 and (shift_g := was.shifts_g(health).get(channel.axis)) is not None:
                         degrees = math.degrees(shift_g)
                         leans = self.leans.setdefault(health.node, {}).setdefault(channel.axis, [])
-                        leans[:] = [
-                            lean for lean in leans if 0 < survey.end_ns - lean.time_ns < _LASTING_NS
-                        ] or leans[-2:]
-                        leans.append(
-                            _Lean(survey.end_ns, degrees, abs(degrees) / _limit_deg(health, was, channel))
-                        )
+                        leans[:] = [lean for lean in leans if 0 < survey.end_ns - lean.time_ns < _LASTING_NS] or leans[
+                            -2:
+                        ]
+                        leans.append(_Lean(survey.end_ns, degrees, abs(degrees) / _limit_deg(health, was, channel)))
         tilts = sorted(
             (
                 (statistics.median_low(lean.over_limit for lean in leans), node, axis, leans)
@@ -62,9 +57,7 @@ class TiltWatch(msgspec.Struct):
         )
         if tilts and tilts[0][0] >= 1:
             _, node, axis, leans = tilts[0]
-            since_ns = (
-                self.finding.since_ns if self.finding else next(n.time_ns for n in leans if n.over_limit >= 1)
-            )
+            since_ns = self.finding.since_ns if self.finding else next(n.time_ns for n in leans if n.over_limit >= 1)
             nodes = tuple(dict.fromkeys(name for over, name, _, _ in tilts if over >= 1))
             message = (
                 f"The deck leans: inspect its supports. Node {node} has tilted {leans[-1].degrees:+.2f}° along its "

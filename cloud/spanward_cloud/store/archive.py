@@ -73,9 +73,7 @@ def frames_after(record: Record, after_id: int, most: int) -> Iterator[list[Stor
     ).fetchall()
     if files:
         archived = (stored for path, structure in files for stored in _read(record, path, structure))
-        waiting = sorted(
-            (stored for stored in archived if stored.id > after_id), key=lambda stored: stored.id
-        )
+        waiting = sorted((stored for stored in archived if stored.id > after_id), key=lambda stored: stored.id)
     remaining = iter(waiting)
     while chunk := list(islice(remaining, most)):
         yield chunk

@@ -26,9 +26,7 @@ _SURVEYS_PER_WRITE = 100
 class InfluxFeed:
     def __init__(self, settings: Influx, statuses: Callable[[], Sequence[Status]]) -> None:
         token = settings.token()
-        self._client = InfluxDBClient(
-            settings.url.rstrip("/"), token=token, auth_basic=bool(token), timeout=10_000
-        )
+        self._client = InfluxDBClient(settings.url.rstrip("/"), token=token, auth_basic=bool(token), timeout=10_000)
         self._settings = settings
         self._statuses = statuses
         self._heartbeat_due_s = 0.0
@@ -86,9 +84,7 @@ class InfluxFeed:
         except ApiException as error:
             answer = f'"error": HTTP {error.status}'.encode()
         if b'"error"' in answer:  # it arrives inside HTTP 200
-            raise Outage(
-                f"database {self._settings.database} is missing and cannot be created: {answer[:200]!r}"
-            )
+            raise Outage(f"database {self._settings.database} is missing and cannot be created: {answer[:200]!r}")
 
     def _post(self, path: str, query: dict[str, str], body: bytes) -> bytes:
         try:

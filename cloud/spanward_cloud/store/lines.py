@@ -49,9 +49,7 @@ def frame_lines(frames: Sequence[Stored]) -> bytes:
             rms_g = (trace.counts.std(axis=0) * scale_g).tolist()
             fields = {f"rms_{axis}_g": value for axis, value in zip(axes, rms_g, strict=True)}
             parts.append(
-                line(
-                    "vibration", tags, fields | {"temperature_c": trace.temperature_c}, trace.start_ns
-                ).encode()
+                line("vibration", tags, fields | {"temperature_c": trace.temperature_c}, trace.start_ns).encode()
             )
     return b"".join(parts)
 
@@ -69,8 +67,7 @@ def survey_lines(structure: str, survey: Survey, assessment: Assessment | None) 
     if assessment:
         fields |= {"lsnn": assessment.lsnn, "modes": assessment.modes, "doubt": assessment.doubt}
     return line("survey", tags, fields, survey.end_ns) + "".join(
-        line("mode", {"mode_hz": mode} | tags, {"change": change}, survey.end_ns)
-        for mode, change in changes.items()
+        line("mode", {"mode_hz": mode} | tags, {"change": change}, survey.end_ns) for mode, change in changes.items()
     )
 
 

@@ -27,9 +27,7 @@ class Record:
 
     def add_batch(self, batch: Batch) -> bool:
         """False if it is a repeat."""
-        added = self.database.execute(
-            "INSERT OR IGNORE INTO batches VALUES (?, ?)", (batch.gateway, batch.id)
-        )
+        added = self.database.execute("INSERT OR IGNORE INTO batches VALUES (?, ?)", (batch.gateway, batch.id))
         return added.rowcount == 1
 
     def add_frame(self, structure: str, frame: Frame, payload: bytes) -> bool:
@@ -38,19 +36,13 @@ class Record:
         boot = structure, frame.trace.node, frame.boot
         where = "WHERE structure = ? AND node = ? AND boot = ?"
         before = execute(
-            f"SELECT first, last FROM coverage {where} AND first <= ? ORDER BY first DESC LIMIT 1",
-            (*boot, sequence),
+            f"SELECT first, last FROM coverage {where} AND first <= ? ORDER BY first DESC LIMIT 1", (*boot, sequence)
         ).fetchone()
         if before and before["last"] >= sequence:
             return False
         first = before["first"] if before and before["last"] == sequence - 1 else sequence
-        after = execute(
-            f"DELETE FROM coverage {where} AND first = ? RETURNING last", (*boot, sequence + 1)
-        ).fetchone()
-        execute(
-            "REPLACE INTO coverage VALUES (?, ?, ?, ?, ?)",
-            (*boot, first, after["last"] if after else sequence),
-        )
+        after = execute(f"DELETE FROM coverage {where} AND first = ? RETURNING last", (*boot, sequence + 1)).fetchone()
+        execute("REPLACE INTO coverage VALUES (?, ?, ?, ?, ?)", (*boot, first, after["last"] if after else sequence))
         execute("INSERT INTO frames VALUES (NULL, ?, ?)", (structure, payload))
         return True
 
@@ -61,8 +53,7 @@ class Record:
                 *window, verdict = astuple(event)
                 judged = astuple(verdict) if verdict else (None, None, None)
                 execute(
-                    "INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    (structure, *window, *judged),
+                    "INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (structure, *window, *judged)
                 )
             case Jolt():
                 execute("INSERT INTO jolts VALUES (NULL, ?, ?, ?, ?, ?, ?)", (structure, *astuple(event)))
@@ -72,14 +63,11 @@ class Record:
 
     def add_alarm_change(self, alarm: Alarm) -> None:
         self.database.execute(
-            "INSERT INTO alarm_changes VALUES (NULL, ?, ?, ?)",
-            (alarm.id, alarm.structure, msgspec.json.encode(alarm)),
+            "INSERT INTO alarm_changes VALUES (NULL, ?, ?, ?)", (alarm.id, alarm.structure, msgspec.json.encode(alarm))
         )
 
     def save_monitor(self, monitor: Monitor) -> None:
-        self.database.execute(
-            "REPLACE INTO monitors VALUES (?, ?)", (monitor.structure, msgspec.json.encode(monitor))
-        )
+        self.database.execute("REPLACE INTO monitors VALUES (?, ?)", (monitor.structure, msgspec.json.encode(monitor)))
 
     def monitors(self) -> dict[str, Monitor]:
         rows = self.database.execute("SELECT structure, body FROM monitors")
@@ -95,9 +83,7 @@ class Record:
         return [msgspec.json.decode(row["body"], type=Alarm) for row in rows]
 
     def alarm_changes(self, after_id: int, most: int) -> list[tuple[int, Alarm]]:
-        rows = self.database.execute(
-            "SELECT * FROM alarm_changes WHERE id > ? ORDER BY id LIMIT ?", (after_id, most)
-        )
+        rows = self.database.execute("SELECT * FROM alarm_changes WHERE id > ? ORDER BY id LIMIT ?", (after_id, most))
         return [(row["id"], msgspec.json.decode(row["body"], type=Alarm)) for row in rows]
 
     def results(self, after_id: int, most: int) -> list[sqlite3.Row]:
@@ -106,9 +92,7 @@ class Record:
         ).fetchall()
 
     def surveys(self, after_id: int, most: int) -> list[tuple[int, str, Survey, Assessment | None]]:
-        rows = self.database.execute(
-            "SELECT * FROM surveys WHERE id > ? ORDER BY id LIMIT ?", (after_id, most)
-        )
+        rows = self.database.execute("SELECT * FROM surveys WHERE id > ? ORDER BY id LIMIT ?", (after_id, most))
         return [
             (
                 row["id"],

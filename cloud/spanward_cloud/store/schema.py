@@ -17,6 +17,7 @@ MIGRATIONS = [
     -- Files written together share `last_id`, the highest frame id in any of them.
     CREATE TABLE archive (path TEXT PRIMARY KEY, structure TEXT NOT NULL, last_id INTEGER NOT NULL);
     CREATE INDEX archive_by_id ON archive (last_id);
+    -- Batches whose events have been weighed.
     CREATE TABLE batches (gateway TEXT, id INTEGER, PRIMARY KEY (gateway, id)) WITHOUT ROWID;
     CREATE TABLE results (
         id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -30,17 +30,13 @@ def recurring_modes(surveys: Sequence[Survey]) -> list[tuple[SurveyedMode, float
         centre = int(((closeness @ free) * free).argmax())
         near = np.flatnonzero(free & (apart[centre] < 0.03) & (alike[centre] > 0.7))
         near = near[np.argsort(apart[centre, near] / 0.02 - alike[centre, near] / 0.1)]
-        members = near[
-            np.unique(origins[near], return_index=True)[1]
-        ]  # a close pair shows twice in one survey
+        members = near[np.unique(origins[near], return_index=True)[1]]  # a close pair shows twice in one survey
         free[members] = free[centre] = False
         presence = len(members) / len(sample)
         if closeness[centre, members].sum() < 0.25 * _LEAST_PRESENCE * len(sample):
             break
         # A peak that is sometimes split in two is one mode, and its echo would hide a drop.
-        echo = presence < 0.6 and any(
-            apart[centre, other] < 0.04 and alike[centre, other] > 0.85 for other in centres
-        )
+        echo = presence < 0.6 and any(apart[centre, other] < 0.04 and alike[centre, other] > 0.85 for other in centres)
         if presence >= _LEAST_PRESENCE and not echo:
             centres.append(centre)
             found.append((typical([modes[centre], *(modes[member] for member in members)]), presence))

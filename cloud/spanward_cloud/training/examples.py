@@ -23,24 +23,19 @@ def choose_bands(baseline: Baseline, trigger: Trigger, rate_hz: float) -> Bands:
 
     def unfitness(number: int) -> tuple[bool, bool, bool, float]:
         mode = modes[number]
-        seen = max(
-            (abs(v) for channel, v in mode.shape.items() if channel.endswith(trigger.axis)), default=1.0
-        )
+        seen = max((abs(v) for channel, v in mode.shape.items() if channel.endswith(trigger.axis)), default=1.0)
         slow = mode.frequency_hz * SPECTRUM_S < _FEWEST_CYCLES
         return seen < 0.5, slow, not mode.watched, mode.scatter.noise * mode.frequency_hz / mode.presence
 
     ranked = sorted(range(len(modes)), key=unfitness)
     chosen: list[int] = []
     for number in ranked:
-        alone = all(
-            abs(modes[number].frequency_hz / modes[other].frequency_hz - 1) > 0.03 for other in chosen
-        )
+        alone = all(abs(modes[number].frequency_hz / modes[other].frequency_hz - 1) > 0.03 for other in chosen)
         if alone and len(chosen) < _MOST_BANDS and unfitness(number)[:3] == unfitness(ranked[0])[:3]:
             chosen.append(number)
     picked = [modes[number] for number in sorted(chosen)]
     return Bands(
-        tuple(mode.frequency_hz for mode in picked),
-        tuple(float(np.clip(m.per_k, -0.01, 0.01)) for m in picked),
+        tuple(mode.frequency_hz for mode in picked), tuple(float(np.clip(m.per_k, -0.01, 0.01)) for m in picked)
     )
 
 
@@ -65,20 +60,12 @@ def chance_ways(bands: int, baseline: Baseline) -> Floats:
 
 
 class Examples:
-    def __init__(
-        self,
-        windows: Windows,
-        features: Features,
-        parameters: LSNNParameters,
-        baseline: Baseline,
-    ) -> None:
+    def __init__(self, windows: Windows, features: Features, parameters: LSNNParameters, baseline: Baseline) -> None:
         """Windows from frost are dropped, as they get no say in operation either."""
         decks = _decks(windows, baseline)
         kept = np.array([deck is None or not deck.may_be_frozen for deck in decks], bool)
         self.windows = windows if kept.all() else windows[kept]
-        self._warmer_k = np.array([deck.deck_c - baseline.reference_c if deck else 0.0 for deck in decks])[
-            kept
-        ]
+        self._warmer_k = np.array([deck.deck_c - baseline.reference_c if deck else 0.0 for deck in decks])[kept]
         self._features = features
         self._parameters = parameters
 
@@ -102,9 +89,7 @@ def _decks(windows: Windows, baseline: Baseline) -> list[Deck | None]:
         windows.nodes, windows.ends_ns.tolist(), windows.temperatures_c.tolist(), strict=True
     ):
         latest[node] = (
-            follow(latest.get(node), baseline.lag, end_ns, air_c)
-            if baseline.lag and not np.isnan(air_c)
-            else None
+            follow(latest.get(node), baseline.lag, end_ns, air_c) if baseline.lag and not np.isnan(air_c) else None
         )
         decks.append(latest[node])
     return decks

@@ -61,17 +61,11 @@ def gather(traces: Iterable[Trace], preset: Preset) -> tuple[Windows, list[Surve
                 rows, stride = rows[::2], 2 * stride
         surveys += [survey(interval, {})[0] for interval in collector.push(trace)]
     surveys += [survey(interval, {})[0] for interval in collector.finish()]
-    windows = Windows(
-        *(map(np.array, zip(*rows, strict=True)) if rows else [np.zeros(0)] * len(fields(Windows)))
-    )
+    windows = Windows(*(map(np.array, zip(*rows, strict=True)) if rows else [np.zeros(0)] * len(fields(Windows))))
     ends_ns = [each.end_ns for each in surveys]
     faulty = [{health.node for health in each.nodes if health.fault} for each in surveys] + [set()]
     sound = np.array(
-        [
-            n not in faulty[bisect_left(ends_ns, t)]
-            for n, t in zip(windows.nodes, windows.ends_ns, strict=True)
-        ],
-        bool,
+        [n not in faulty[bisect_left(ends_ns, t)] for n, t in zip(windows.nodes, windows.ends_ns, strict=True)], bool
     )
     order = np.argsort(windows.starts_ns, kind="stable")
     return windows[order[sound[order]]], surveys

@@ -1,21 +1,12 @@
 """A model from recordings: `commission` from healthy ones alone, `train` with damaged ones too."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from spanward.arrays import Array, Floats, Integers
+from spanward.arrays import Array, Integers
 from spanward.detect.features import Bands
-from spanward.detect.model import (
-    RESPONSE_DROPS,
-    Description,
-    Model,
-    Period,
-    Provenance,
-    Response,
-    damage_scores,
-)
-from spanward.detect.signature import Signatures, log_profile, pattern
+from spanward.detect.model import RESPONSE_DROPS, Description, Model, Period, Provenance, damage_scores
 from spanward.errors import InputError
 from spanward.snn import LSNNParameters
 from spanward.snn.parameters import InputKind
@@ -23,6 +14,7 @@ from spanward.times import SECOND_NS, readable_duration
 from spanward.traces import Trace
 from spanward.wire.messages import Survey
 from spanward_cloud.training.baseline import learn_baseline
+from spanward_cloud.training.calibration import responses_of, signatures_of
 from spanward_cloud.training.examples import Examples, chance_ways, choose_bands, synthetic_drops
 from spanward_cloud.training.fit import fit_network
 from spanward_cloud.training.gather import Windows, gather
@@ -36,7 +28,6 @@ FEWEST_SURVEYS = 18
 _TRAINED_SHARE = 0.75
 _FEWEST_WINDOWS = 2
 _MOST_FOR_RESPONSES = 3000
-_FEWEST_FOR_OWN_RESPONSE = 50
 
 Progress = Callable[[float], None]
 
@@ -86,9 +77,7 @@ def _learn(
     preset = PRESETS[preset_name]
     _split(healthy[0], "healthy")
     baseline = learn_baseline(healthy[1], false_alarms_per_year)
-    features = preset.features or choose_bands(
-        baseline, preset.trigger, float(np.median(healthy[0].rates_hz))
-    )
+    features = preset.features or choose_bands(baseline, preset.trigger, float(np.median(healthy[0].rates_hz)))
     parameters = LSNNParameters(encoding, preset.exposure_ticks)
     classes = [Examples(own[0], features, parameters, baseline) for own in (healthy, damaged or healthy)]
     earlier, later = zip(*map(_split, (c.windows for c in classes), ("healthy", "damaged")), strict=True)
@@ -117,7 +106,7 @@ def _learn(
             for way in chance_ways(bands, baseline)
         ]
     )
-    signatures, least_likeness = _signatures([c.windows for c in classes[: 2 if damaged else 1]])
+    signatures, least_likeness = signatures_of([c.windows for c in classes[: 2 if damaged else 1]])
     provenance = Provenance(
         preset_name,
         seed,
@@ -127,16 +116,9 @@ def _learn(
         confusion.mcc,
         false_alarms_per_year,
     )
-    responses = _responses(lowered, classes[0].windows.nodes[sample], scores[1], labelled=damaged is not None)
+    responses = responses_of(lowered, classes[0].windows.nodes[sample], scores[1], labelled=damaged is not None)
     description = Description(
-        preset.trigger,
-        features,
-        parameters,
-        baseline,
-        responses,
-        learn_nodes(healthy[1]),
-        least_likeness,
-        provenance,
+        preset.trigger, features, parameters, baseline, responses, learn_nodes(healthy[1]), least_likeness, provenance
     )
     return Model.of(description, network, signatures)
 
@@ -149,37 +131,6 @@ def _split(windows: Windows, name: str) -> tuple[Integers, Integers]:
             "first part and check on the rest. It needs at least five separate passages; hours are better."
         )
     return earlier, later
-
-
-def _responses(lowered: Floats, nodes: Array, damaged_scores: Floats, labelled: bool) -> dict[str, Response]:
-    """`lowered` holds the held-out healthy windows' scores, [ways, `RESPONSE_DROPS`, windows]."""
-    gap = float(damaged_scores.mean() - lowered[0, 0].mean())
-    if gap < 0.15:
-        return {}
-    responses = {}
-    for node in ("", *np.unique(nodes).tolist()):
-        own = lowered[..., nodes == node] if node else lowered
-        if not node or own.shape[-1] >= _FEWEST_FOR_OWN_RESPONSE:
-            scores = np.maximum.accumulate(own.mean(axis=-1).max(axis=0))
-            if labelled:  # the damage that the user has shown must be able to raise the alarm
-                scores = np.minimum(scores, scores[0] + 0.75 * gap)
-            responses[node] = Response(
-                tuple(scores.tolist()), max(float(own[0, 0].std()), 0.15), gap * (0.5 if labelled else 0.3)
-            )
-    return responses
-
-
-def _signatures(classes: Sequence[Windows]) -> tuple[Signatures, float]:
-    """Each node's pattern in each class, and a likeness that this structure exceeds even when damaged."""
-    patterns, profiles = [], []
-    for windows in classes:
-        for node in np.unique(windows.nodes):
-            spectra = windows.spectra[windows.nodes == node]
-            own = [log_profile(spectrum) for spectrum in spectra[:: 1 + len(spectra) // 200]]
-            patterns.append(pattern(np.mean(own, axis=0)))
-            profiles += own
-    signatures = Signatures(np.array(patterns))
-    return signatures, 0.5 * float(np.median([signatures.likeness(profile) for profile in profiles]))
 
 
 def _period(windows: Windows, surveys: list[Survey]) -> Period:

@@ -22,9 +22,7 @@ def learn_nodes(surveys: Sequence[Survey]) -> dict[str, UsualNode]:
         sound = [node for node in survey.nodes if node.fault is None or node.fault.kind == "tone"]
         for node in sound:
             healths.setdefault(node.node, []).append(node)
-        logs = {
-            (n.node, c.axis): np.log(np.add(c.bands_g, 1e-15)) for n in sound for c in n.channels if c.noise_g
-        }
+        logs = {(n.node, c.axis): np.log(np.add(c.bands_g, 1e-15)) for n in sound for c in n.channels if c.noise_g}
         for key, values in relative_bands(logs).items():
             bands.setdefault(key, []).append(values)
     return {node: _node(node, own, bands) for node, own in sorted(healths.items())}
@@ -37,17 +35,10 @@ def _node(node: str, healths: list[NodeHealth], bands: dict[Channel, list[Floats
     reference_c = float(temperatures_c.mean()) if healths is measured else None
     channels = []
     for axis in get_args(Axis):
-        rows = [
-            (n, channel)
-            for n, health in enumerate(healths)
-            for channel in health.channels
-            if channel.axis == axis
-        ]
+        rows = [(n, channel) for n, health in enumerate(healths) for channel in health.channels if channel.axis == axis]
         if 2 * len(rows) > len(healths):
             warmer_k = (
-                np.zeros(len(rows))
-                if reference_c is None
-                else temperatures_c[[n for n, _ in rows]] - reference_c
+                np.zeros(len(rows)) if reference_c is None else temperatures_c[[n for n, _ in rows]] - reference_c
             )
             channels.append(_channel([channel for _, channel in rows], warmer_k, bands.get((node, axis), [])))
     kinships = [health.kinship for health in healths if health.kinship is not None]

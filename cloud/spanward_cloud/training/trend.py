@@ -13,12 +13,7 @@ from numba import njit
 from spanward.arrays import Floats
 from spanward.detect.baseline import Scatter
 
-MEMORIES_H = (
-    10.0,
-    16.0,
-    26.0,
-    48.0,
-)  # short series look shorter of memory than they are, so none less is believed
+MEMORIES_H = (10.0, 16.0, 26.0, 48.0)  # short series look shorter of memory than they are, so none less is believed
 _RATIOS = np.logspace(-2, 2.5, 19)  # of the wander's variance to the noise's
 
 
@@ -78,9 +73,5 @@ def _fit(times_h: Floats, columns: Floats, memory_h: float, ratios: Floats) -> F
             misfit = (count - 2) * math.log(variance) + log_determinant + math.log(weight)
             if misfit < best[column, 0]:
                 best[column, :4] = misfit, mean - slope * centre, slope, math.sqrt(variance / spread)
-                best[column, 4:] = (
-                    math.sqrt(variance * ratio),
-                    math.sqrt(variance),
-                    math.sqrt(variance / weight),
-                )
+                best[column, 4:] = (math.sqrt(variance * ratio), math.sqrt(variance), math.sqrt(variance / weight))
     return best

@@ -80,13 +80,9 @@ class Baseline(msgspec.Struct, frozen=True):
         if deck_c is None:
             return np.zeros(len(self.modes))
         frozen_k = max(0.0, -max(deck_c, self.coldest_c))
-        return np.array(
-            [m.per_k * (deck_c - self.reference_c) + m.frost_per_k * frozen_k for m in self.modes]
-        )
+        return np.array([m.per_k * (deck_c - self.reference_c) + m.frost_per_k * frozen_k for m in self.modes])
 
-    def track(
-        self, found: Sequence[SurveyedMode], deck_c: float | None
-    ) -> list[tuple[float, SurveyedMode] | None]:
+    def track(self, found: Sequence[SurveyedMode], deck_c: float | None) -> list[tuple[float, SurveyedMode] | None]:
         """For each known mode that was found: its change after temperature, and what was found."""
         expected_hz = np.exp(self.expected(deck_c)) * [mode.frequency_hz for mode in self.modes]
         matched = match(expected_hz.tolist(), [mode.shape for mode in self.modes], found, _REACH)
@@ -98,7 +94,5 @@ class Baseline(msgspec.Struct, frozen=True):
     def thermal_variance(self, mode: KnownMode, deck_c: float, frozen: bool) -> float:
         """How far the correction for temperature may be wrong."""
         beyond_k = max(0.0, self.coldest_c - deck_c, deck_c - self.warmest_c)
-        frost = (
-            mode.frost_scatter**2 + (0.25 * mode.frost_per_k * (1 - min(deck_c, 0))) ** 2 if frozen else 0.0
-        )
+        frost = mode.frost_scatter**2 + (0.25 * mode.frost_per_k * (1 - min(deck_c, 0))) ** 2 if frozen else 0.0
         return (mode.per_k_doubt * (deck_c - self.reference_c)) ** 2 + (_BEND_PER_K * beyond_k) ** 2 + frost

@@ -67,10 +67,7 @@ def modal_evidence(readings: Sequence[Reading], baseline: Baseline) -> ModalEvid
             columns = np.arange(len(used))
             medians = (ordered[(counts[used] - 1) // 2, columns] + ordered[counts[used] // 2, columns]) / 2
             # Two wild records must not carry a short horizon: as many as `FEWEST_RECORDS` have to agree.
-            surely_below, surely_above = (
-                ordered[FEWEST_RECORDS - 1],
-                ordered[counts[used] - FEWEST_RECORDS, columns],
-            )
+            surely_below, surely_above = (ordered[FEWEST_RECORDS - 1], ordered[counts[used] - FEWEST_RECORDS, columns])
             medians = np.clip(medians, np.minimum(surely_below, 0), np.maximum(surely_above, 0))
             deviations = _deviations(medians, used, counts[used], span_h, readings[first:], baseline)
             evidence[used] = np.fmax(evidence[used], -deviations / baseline.limit)
@@ -91,9 +88,7 @@ def weather_of(readings: Sequence[Reading], baseline: Baseline) -> Weather:
     if 2 * len(known_c) <= len(readings):
         return Weather(False, baseline.reference_c, baseline.unseen_k, False)
     doubt_k = sorted(reading.doubt_k for reading in readings)[len(readings) // 2]
-    return Weather(
-        True, known_c[len(known_c) // 2], doubt_k, 3 * sum(r.frozen for r in readings) >= len(readings)
-    )
+    return Weather(True, known_c[len(known_c) // 2], doubt_k, 3 * sum(r.frozen for r in readings) >= len(readings))
 
 
 def chance_drop(baseline: Baseline, weather: Weather, span_h: float) -> float:
@@ -109,12 +104,7 @@ def chance_drop(baseline: Baseline, weather: Weather, span_h: float) -> float:
 
 
 def _deviations(
-    medians: Floats,
-    used: Integers,
-    counts: Integers,
-    span_h: float,
-    readings: Sequence[Reading],
-    baseline: Baseline,
+    medians: Floats, used: Integers, counts: Integers, span_h: float, readings: Sequence[Reading], baseline: Baseline
 ) -> Floats:
     """In standard deviations: each mode's change on its own, or given the others where that says more."""
     modes = [baseline.modes[index] for index in used]
@@ -124,8 +114,7 @@ def _deviations(
         deck_c += float(np.median(medians * per_k / (per_k**2 + 1e-12)))
     thermal = np.array([baseline.thermal_variance(mode, deck_c, frozen) for mode in modes])
     whole = (
-        np.array([mode.scatter.variance(span_h, count) for mode, count in zip(modes, counts, strict=True)])
-        + thermal
+        np.array([mode.scatter.variance(span_h, count) for mode, count in zip(modes, counts, strict=True)]) + thermal
     )
     # With other channels, a mode is measured with another bias: the harder it is to measure, the larger.
     if 3 * sum(reading.partial for reading in readings) >= len(readings):

@@ -9,7 +9,7 @@ import numpy as np
 
 from spanward.arrays import Floats
 from spanward.dsp.spectra import resample
-from spanward.times import SECOND_NS
+from spanward.times import DATED_FROM_NS, SECOND_NS
 from spanward.traces import Trace
 
 INTERVAL_S = 600.0
@@ -88,11 +88,9 @@ class Collector:
 
     def _start(self) -> int:
         if self._start_ns is None:
-            firsts_ns = [traces[0].start_ns for traces in self._held.values()]
+            firsts_ns = _credible([traces[0].start_ns for traces in self._held.values()])
             middle_ns = statistics.median_low(firsts_ns)
-            self._start_ns = min(
-                first_ns for first_ns in firsts_ns if first_ns >= middle_ns - self._length_ns / 2
-            )
+            self._start_ns = min(first_ns for first_ns in firsts_ns if first_ns >= middle_ns - self._length_ns / 2)
         return self._start_ns
 
     def _is_due(self, trace: Trace) -> bool:
@@ -103,7 +101,7 @@ class Collector:
         end_ns = self._start() + self._length_ns - 1000
         if trace.end_ns < end_ns:
             return False
-        ends_ns = [traces[-1].end_ns for traces in self._held.values()]
+        ends_ns = _credible([traces[-1].end_ns for traces in self._held.values()])
         return min(ends_ns) >= end_ns or statistics.median_low(ends_ns) >= end_ns + _GRACE_NS
 
     def _close(self) -> list[Interval]:
@@ -126,9 +124,7 @@ class Collector:
         end_ns = min(end_ns, max(traces[-1].end_ns for traces in inside.values()))
         if end_ns - start_ns < _SHORTEST_S * SECOND_NS:
             return []
-        return [
-            Interval(start_ns, end_ns, [_assembled(own, start_ns, end_ns) for own in inside.values()], astray)
-        ]
+        return [Interval(start_ns, end_ns, [_assembled(own, start_ns, end_ns) for own in inside.values()], astray)]
 
 
 def intervals(traces: Iterable[Trace], length_s: float = INTERVAL_S) -> Iterator[Interval]:
@@ -138,11 +134,14 @@ def intervals(traces: Iterable[Trace], length_s: float = INTERVAL_S) -> Iterator
     yield from collector.finish()
 
 
+def _credible(times_ns: list[int]) -> list[int]:
+    """Nodes that have rebooted into 1970 get no vote, however many they are."""
+    return [time_ns for time_ns in times_ns if time_ns >= DATED_FROM_NS] or times_ns
+
+
 def _between(trace: Trace, start_ns: int, end_ns: int | None) -> Trace | None:
     first, last = (
-        len(trace)
-        if time_ns is None
-        else math.ceil((time_ns - trace.start_ns) * trace.rate_hz / SECOND_NS - 1e-3)
+        len(trace) if time_ns is None else math.ceil((time_ns - trace.start_ns) * trace.rate_hz / SECOND_NS - 1e-3)
         for time_ns in (start_ns, end_ns)
     )
     first, last = max(first, 0), min(last, len(trace))
@@ -159,9 +158,7 @@ def _assembled(traces: list[Trace], start_ns: int, end_ns: int) -> NodeSignal:
                 runs[-1].append(trace)
             else:
                 runs.append([trace])
-    values_g = np.full(
-        (len(latest.axes), round((end_ns - start_ns) / SECOND_NS * rate_hz)), np.nan, np.float32
-    )
+    values_g = np.full((len(latest.axes), round((end_ns - start_ns) / SECOND_NS * rate_hz)), np.nan, np.float32)
     delivered_s = stamped_s = 0.0
     for run in runs:
         target = values_g[:, round((run[0].start_ns - start_ns) / SECOND_NS * rate_hz) :]
@@ -172,8 +169,6 @@ def _assembled(traces: list[Trace], start_ns: int, end_ns: int) -> NodeSignal:
     # In whole hundredths, so that the mean does not depend on how the stream was cut.
     readings = [(round(t.temperature_c * 100), len(t)) for t in traces if t.temperature_c is not None]
     weight = sum(samples for _, samples in readings)
-    temperature_c = (
-        round(sum(value * samples for value, samples in readings) / weight) / 100 if weight else None
-    )
+    temperature_c = round(sum(value * samples for value, samples in readings) / weight) / 100 if weight else None
     rate_error = round(delivered_s / stamped_s - 1, 5) if stamped_s > 100 else 0.0
     return NodeSignal(latest.node, latest.axes, rate_hz, values_g, latest.range_g, temperature_c, rate_error)

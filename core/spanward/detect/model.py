@@ -25,9 +25,7 @@ class Response(msgspec.Struct, frozen=True):
     That turns the modes' healthy wander into a limit for the score.
     """
 
-    scores: Annotated[
-        tuple[Size, ...], msgspec.Meta(min_length=len(RESPONSE_DROPS), max_length=len(RESPONSE_DROPS))
-    ]
+    scores: Annotated[tuple[Size, ...], msgspec.Meta(min_length=len(RESPONSE_DROPS), max_length=len(RESPONSE_DROPS))]
     spread: Size  # of single healthy windows
     least_rise: Size
 
@@ -82,9 +80,7 @@ class Model:
         self.tensors = tensors
         self.description = msgspec.json.decode(description_json, type=Description)
         self.signatures = Signatures(tensors["signatures"])
-        self.network = LSNN(
-            self.description.network, *(tensors[name] for name in ("w_in", "w_rec", "w_out", "bias"))
-        )
+        self.network = LSNN(self.description.network, *(tensors[name] for name in ("w_in", "w_rec", "w_out", "bias")))
         inputs = self.description.features.inputs(self.description.trigger.window_s)
         if (self.network.inputs, self.network.outputs) != (inputs, 2):
             raise ValueError("the network does not fit the features")
@@ -93,9 +89,7 @@ class Model:
 
     @classmethod
     def of(cls, description: Description, network: LSNN, signatures: Signatures) -> "Model":
-        return cls(
-            msgspec.json.encode(description).decode(), network.weights() | {"signatures": signatures.patterns}
-        )
+        return cls(msgspec.json.encode(description).decode(), network.weights() | {"signatures": signatures.patterns})
 
     def judge(self, window: Window, deck: Deck | None) -> tuple[Verdict, Array]:
         """The verdict, and the network's input. `deck` comes from the node's own thermometer."""

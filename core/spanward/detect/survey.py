@@ -59,11 +59,7 @@ def survey(interval: Interval, usual: Mapping[str, UsualNode]) -> tuple[Survey, 
         SurveyedMode(
             round(mode.frequency_hz, 6),
             round(mode.damping_ratio, 5),
-            {
-                names[row]: round(v, 4)
-                for row, v in zip(sound, mode.shape.tolist(), strict=True)
-                if not np.isnan(v)
-            },
+            {names[row]: round(v, 4) for row, v in zip(sound, mode.shape.tolist(), strict=True) if not np.isnan(v)},
         )
         for mode in found.modes
     )
@@ -71,12 +67,7 @@ def survey(interval: Interval, usual: Mapping[str, UsualNode]) -> tuple[Survey, 
 
 
 def _health(
-    signal: NodeSignal,
-    blocks: Blocks,
-    rest_g: Floats,
-    measured: spectral.Spectral,
-    first: int,
-    was: UsualNode | None,
+    signal: NodeSignal, blocks: Blocks, rest_g: Floats, measured: spectral.Spectral, first: int, was: UsualNode | None
 ) -> NodeHealth:
     """`first` is the node's first channel in `measured`."""
     rows = range(first, first + len(signal.axes))
@@ -118,10 +109,6 @@ def _with_timing(
         levels_g = blocks[node.node].levels_g[-1]
         if node.fault is None and np.isfinite(levels_g).mean() > 0.7:
             block_s = max(8, round(BLOCK_S * signal.rate_hz)) / signal.rate_hz
-            envelopes[node.node] = timing.envelope(
-                np.interp(times_s, np.arange(len(levels_g)) * block_s, levels_g)
-            )
+            envelopes[node.node] = timing.envelope(np.interp(times_s, np.arange(len(levels_g)) * block_s, levels_g))
     found = dict(zip(envelopes, timing.timing_faults(np.array(list(envelopes.values()))), strict=True))
-    return [
-        replace(n, kinship=found[n.node][0], fault=found[n.node][1]) if n.node in found else n for n in nodes
-    ]
+    return [replace(n, kinship=found[n.node][0], fault=found[n.node][1]) if n.node in found else n for n in nodes]

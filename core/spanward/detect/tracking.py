@@ -15,9 +15,7 @@ _SHAPE_SCALE = 0.12
 
 
 def shape_table(shapes: Sequence[Mapping[str, float]], channels: Sequence[str]) -> Floats:
-    return np.array([[shape.get(channel, 0.0) for channel in channels] for shape in shapes]).reshape(
-        len(shapes), -1
-    )
+    return np.array([[shape.get(channel, 0.0) for channel in channels] for shape in shapes]).reshape(len(shapes), -1)
 
 
 def likeness(first: Floats, second: Floats) -> Floats:
@@ -30,10 +28,7 @@ def likeness(first: Floats, second: Floats) -> Floats:
 
 
 def match(
-    expected_hz: Sequence[float],
-    shapes: Sequence[Mapping[str, float]],
-    found: Sequence[SurveyedMode],
-    reach: float,
+    expected_hz: Sequence[float], shapes: Sequence[Mapping[str, float]], found: Sequence[SurveyedMode], reach: float
 ) -> list[SurveyedMode | None]:
     """For each known mode, the found one within `reach` (a share of its frequency) that is it, if any."""
     matched: list[SurveyedMode | None] = [None] * len(expected_hz)

@@ -22,9 +22,7 @@ class LSNN:
     diagonal, `w_out` [neurons, outputs]. The network computes in the precision of `w_in`.
     """
 
-    def __init__(
-        self, parameters: LSNNParameters, w_in: Floats, w_rec: Floats, w_out: Floats, bias: Floats
-    ) -> None:
+    def __init__(self, parameters: LSNNParameters, w_in: Floats, w_rec: Floats, w_out: Floats, bias: Floats) -> None:
         if not (
             w_in.ndim == 2
             and bias.ndim == 1
@@ -59,9 +57,7 @@ class LSNN:
 
     def infer(self, x: Array) -> Floats:
         """Logits [batch, outputs]."""
-        return kernels.infer(
-            self._checked(x), self._exposure, self._w_in, self._w_rec, self._readout, self._constants
-        )
+        return kernels.infer(self._checked(x), self._exposure, self._w_in, self._w_rec, self._readout, self._constants)
 
     def activity(self, x: Array) -> Activity:
         """The logits, with every spike of the recurrent layer."""

@@ -34,8 +34,6 @@ class LSNNParameters(msgspec.Struct, frozen=True):
 
     def constants(self) -> Floats:
         """The kernels' alpha, rho, beta, v_th, xi and refractory count."""
-        alpha, rho, beta = (
-            math.exp(-1 / tau) for tau in (self.tau_membrane, self.tau_adaptation, self.tau_output)
-        )
+        alpha, rho, beta = (math.exp(-1 / tau) for tau in (self.tau_membrane, self.tau_adaptation, self.tau_output))
         v_th = self.threshold_coefficient / (1 - alpha)
         return np.array([alpha, rho, beta, v_th, self.adaptation_step, self.refractory_ticks])

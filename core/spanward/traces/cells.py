@@ -35,9 +35,7 @@ def numbers(cells: pa.Array, title: str) -> Floats:
         return pc.cast(spelled, pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         wrong = cells.filter(pc.invert(pc.match_substring_regex(spelled, _NUMBER)))[0].as_py()
-        raise InputError(
-            f"'{wrong[:60]}' in column '{title}' is not a number. Correct or empty it."
-        ) from None
+        raise InputError(f"'{wrong[:60]}' in column '{title}' is not a number. Correct or empty it.") from None
 
 
 def trimmed(cells: pa.Array) -> pa.Array:

@@ -12,13 +12,7 @@ STANDARD_GRAVITY = 9.80665
 _METRIC = {"m/s2": 1.0, "m/s/s": 1.0, "ms-2": 1.0, "cm/s2": 1e-2, "gal": 1e-2, "mm/s2": 1e-3, "um/s2": 1e-6}
 _UNITS_G = {"g": 1.0, "mg": 1e-3, "ug": 1e-6} | {unit: m / STANDARD_GRAVITY for unit, m in _METRIC.items()}
 # Celsius is gain × value + offset.
-_TO_CELSIUS = {
-    "c": (1.0, 0.0),
-    "celsius": (1.0, 0.0),
-    "": (1.0, 0.0),
-    "f": (5 / 9, -160 / 9),
-    "k": (1, -273.15),
-}
+_TO_CELSIUS = {"c": (1.0, 0.0), "celsius": (1.0, 0.0), "": (1.0, 0.0), "f": (5 / 9, -160 / 9), "k": (1, -273.15)}
 
 _NAME_AND_UNIT = re.compile(r"(.*?)\s*[\[(]([^\[\]()]*)[\])]")
 _TIME = re.compile(r"(?i)(?:\w+[ _])?(?:(?:date[ _/]?)?time(?:[ _]?stamp)?|date|seconds)(?:[ _](\w+))?|t|utc")
@@ -76,15 +70,11 @@ def understand(index: int, title: str) -> Column:
         return Column(index, title, "time", unit or (time[1] or "").lower())
     temperature = _TEMPERATURE.fullmatch(name)
     if re.fullmatch("(deg|°)[cf]", unit) or (temperature and re.fullmatch("c|celsius|f|k|", unit)):
-        return Column(
-            index, title, "temperature", unit, _as_id((temperature[1] or "") if temperature else name)
-        )
+        return Column(index, title, "temperature", unit, _as_id((temperature[1] or "") if temperature else name))
     axis = _AXIS.fullmatch(name)
     node = _as_id((axis[1] or axis[2] or "") if axis else name) or "node"
     measured = unit in _UNITS_G or (not unit and (axis or "acc" in name.lower()))
-    role: Literal["acceleration", "other"] = (
-        "acceleration" if measured and not _DERIVED.search(name) else "other"
-    )
+    role: Literal["acceleration", "other"] = "acceleration" if measured and not _DERIVED.search(name) else "other"
     return Column(index, title, role, unit, node, axis[3].lower() if axis else "")
 
 
@@ -103,9 +93,7 @@ def lay_out(titles: Sequence[str], unit: str | None) -> Layout:
         node = spelled.setdefault(column.node.lower(), column.node)
         other = axes.setdefault(node, {}).setdefault(column.axis or "z", column)
         if other is not column:
-            raise InputError(
-                f"columns '{other.title}' and '{column.title}' name the same channel. Rename one."
-            )
+            raise InputError(f"columns '{other.title}' and '{column.title}' name the same channel. Rename one.")
     thermometers = {column.node.lower(): column for column in columns if column.role == "temperature"}
     shared = next((column for name, column in thermometers.items() if name not in spelled), None)
     nodes = [
@@ -133,7 +121,5 @@ def _accelerations(columns: list[Column], unit: str | None) -> list[Column]:
         named = [column for column in named if column.unit]
     if not named:
         listed = ", ".join(f"'{column.title[:40]}'" for column in columns[:8])
-        raise NotARecording(
-            f"no acceleration among the columns {listed}. Name them like 'n1_z [g]', or pass --unit."
-        )
+        raise NotARecording(f"no acceleration among the columns {listed}. Name them like 'n1_z [g]', or pass --unit.")
     return named

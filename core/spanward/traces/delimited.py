@@ -57,10 +57,7 @@ class DelimitedTable:
             reader = pa.csv.open_csv(
                 file,
                 pa.csv.ReadOptions(
-                    use_threads=False,
-                    skip_rows=header.first_line,
-                    column_names=names,
-                    encoding=self._encoding,
+                    use_threads=False, skip_rows=header.first_line, column_names=names, encoding=self._encoding
                 ),
                 pa.csv.ParseOptions(delimiter=header.delimiter, invalid_row_handler=skip),
                 pa.csv.ConvertOptions(
@@ -88,10 +85,7 @@ def _find_header(lines: list[str]) -> _Header:
             f"no header above rows of numbers in the first {HEADER_LINES} lines. "
             "Expected columns such as 'time,n1_z [g]', separated by commas, semicolons or tabs."
         )
-    header = max(
-        found,
-        key=lambda h: (sum(understand(0, title).role != "other" for title in h.titles), len(h.titles)),
-    )
+    header = max(found, key=lambda h: (sum(understand(0, title).role != "other" for title in h.titles), len(h.titles)))
     if any(cell.strip() for cell in header.first_row[len(header.titles) :]):
         raise InputError(
             f"line {header.first_line + 1} has {len(header.first_row)} cells under {len(header.titles)} "
@@ -112,7 +106,8 @@ def _headers(lines: list[str], delimiter: str) -> Iterator[_Header]:
         if len(above) > 1 and any(acceleration_unit_g(cell.strip("[]()")) for cell in above[-1]):
             units = [cell.strip("[]()") for cell in above.pop()]
             above[-1] = [
-                f"{name} [{unit}]" if unit else name for name, unit in zip(above[-1], units, strict=False)
+                f"{name} [{unit}]" if unit and not understand(0, name).unit else name
+                for name, unit in zip(above[-1], units, strict=False)
             ]
         if above:
             yield _Header(above[-1], delimiter, number, cells)

@@ -100,9 +100,7 @@ class Recording:
     def _merged(self, files: list[tuple[int, str, Reader]]) -> Iterator[Trace]:
         """A file is opened when its time comes, so thousands need no more memory than those that overlap."""
         streams = [self._read(name, reader) for _, name, reader in files]
-        heap: list[tuple[int, int, Trace | None]] = [
-            (file[0], number, None) for number, file in enumerate(files)
-        ]
+        heap: list[tuple[int, int, Trace | None]] = [(file[0], number, None) for number, file in enumerate(files)]
         latest: dict[tuple[str, str], tuple[int, Trace]] = {}
         while heap:
             _, number, trace = heapq.heappop(heap)

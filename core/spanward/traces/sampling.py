@@ -64,9 +64,7 @@ class Sampling:
     def _breaks(self, steps: Integers) -> Flags:
         return (steps > 1.5 * self._step_ns) | (steps < (0 if self._shared_stamps else 1))
 
-    def _even_runs(
-        self, times_ns: Integers, start: int, stop: int, usual_hz: float, after_gap: bool
-    ) -> Iterator[Run]:
+    def _even_runs(self, times_ns: Integers, start: int, stop: int, usual_hz: float, after_gap: bool) -> Iterator[Run]:
         own = times_ns[start:stop]
         rate_hz, misfit_ns = self._fit(own) if len(own) >= _ROWS_FOR_OWN_RATE else (None, 0.0)
         if misfit_ns > _LARGEST_MISFIT_NS:  # the rate changes on the way

@@ -78,9 +78,7 @@ def sources(path: Path) -> list[Source]:
         if any(m.flag_bits & 1 or m.compress_type not in (0, 8, 12, 14) for m in members):
             raise InputError("the zip is encrypted, or packed by an unusual method. Unpack it first.")
         return [
-            Source(
-                f"{path}/{member.filename}" if len(members) > 1 else str(path), partial(_unzip, path, member)
-            )
+            Source(f"{path}/{member.filename}" if len(members) > 1 else str(path), partial(_unzip, path, member))
             for member in members
         ]
 

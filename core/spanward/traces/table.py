@@ -104,9 +104,7 @@ class TableReader:
     def _check_stated_rate(self, rate_hz: float) -> None:
         stated_hz = self._options.rate_hz
         if stated_hz and abs(rate_hz / stated_hz - 1) > 0.001:
-            raise InputError(
-                f"its times give {rate_hz:g} Hz, not the {stated_hz:g} of --rate. Leave that out."
-            )
+            raise InputError(f"its times give {rate_hz:g} Hz, not the {stated_hz:g} of --rate. Leave that out.")
 
 
 class _Node:
@@ -142,11 +140,7 @@ class _Node:
         for run in runs:
             longest = round(_TRACE_S * run.rate_hz)
             for start, stop in _stretches(valid[run.start : run.stop]):
-                joined = (
-                    start == 0
-                    and not run.after_gap
-                    and (valid[run.start - 1] if run.start else self._unbroken)
-                )
+                joined = start == 0 and not run.after_gap and (valid[run.start - 1] if run.start else self._unbroken)
                 for first in range(start, stop, longest):
                     rows = slice(run.start + first, run.start + min(first + longest, stop))
                     start_ns = run.start_ns + round(first * SECOND_NS / run.rate_hz)

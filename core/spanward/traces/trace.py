@@ -45,10 +45,7 @@ class Trace(msgspec.Struct, frozen=True, eq=False):
 
     def part(self, start: int, stop: int) -> "Trace":
         return replace(
-            self,
-            start_ns=self.time_ns(start),
-            counts=self.counts[start:stop],
-            after_gap=self.after_gap and start == 0,
+            self, start_ns=self.time_ns(start), counts=self.counts[start:stop], after_gap=self.after_gap and start == 0
         )
 
     def cut(self, samples: int) -> Iterator["Trace"]:

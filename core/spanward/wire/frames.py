@@ -96,7 +96,5 @@ def decode_frame(payload: bytes) -> Frame:
     counts = (words >> 8 * (4 - width)).reshape(samples, len(axes))
     # A broken thermometer must not cost the acceleration.
     known_c = temperature_c if -100 <= temperature_c <= 200 else None
-    trace = Trace(
-        node, start_ns, rate_hz, axes, counts, scale_g, range_g or None, known_c, flags & _AFTER_GAP > 0
-    )
+    trace = Trace(node, start_ns, rate_hz, axes, counts, scale_g, range_g or None, known_c, flags & _AFTER_GAP > 0)
     return Frame(boot, sequence, trace)

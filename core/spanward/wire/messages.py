@@ -1,7 +1,8 @@
 """What gateway and cloud tell each other, in MessagePack. A reader ignores keys that it does not know."""
 
 import statistics
-from typing import Annotated, Literal, TypeVar
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -10,16 +11,14 @@ from spanward.names import Id
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _Time = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
-_Level = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
-_Number = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
+_Level = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
+_Number = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
 _Celsius = Annotated[float, msgspec.Meta(ge=-100, le=200)]
 Axis = Literal["x", "y", "z"]
 
 # Why a verdict is no evidence either way.
 Doubt = Literal["clipped", "rate", "weather", "unfamiliar"]
-FaultKind = Literal[
-    "silent", "stuck", "clipped", "noisy", "glitching", "gain", "rotated", "tone", "rate", "clock"
-]
+FaultKind = Literal["silent", "stuck", "clipped", "noisy", "glitching", "gain", "rotated", "tone", "rate", "clock"]
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -75,7 +74,7 @@ class NodeHealth(msgspec.Struct, frozen=True):
 class SurveyedMode(msgspec.Struct, frozen=True):
     frequency_hz: Annotated[float, msgspec.Meta(ge=1e-3, le=1e5)]
     damping_ratio: _Level
-    shape: dict[str, _Number]  # by channel, such as "n1_z"; the largest is 1
+    shape: Annotated[dict[str, _Number], msgspec.Meta(min_length=1)]  # by channel, such as "n1_z"; the largest is 1
 
 
 class Survey(msgspec.Struct, frozen=True, tag="survey"):
@@ -100,8 +99,9 @@ class Batch(msgspec.Struct, frozen=True):
     gateway: Id
     id: _Count
     model: Id | None
+    # Each is encoded on its own, so that one that cannot be read does not hold up the rest for ever.
     frames: list[bytes]
-    events: list[Event]
+    events: list[bytes]
     version: Literal[1] = 1
 
 
@@ -123,12 +123,22 @@ class GatewayStatus(msgspec.Struct, frozen=True):
     version: Literal[1] = 1
 
 
-Message = TypeVar("Message", Batch, Ack, GatewayStatus)
 encode = msgspec.msgpack.encode
 
 
-def decode(payload: bytes, kind: type[Message]) -> Message:
-    try:
-        return msgspec.msgpack.decode(payload, type=kind)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not a valid {kind.__name__}: {error}") from error
+def _decoder(kind: Any, name: str) -> Callable[[bytes], Any]:
+    decoder = msgspec.msgpack.Decoder(kind)
+
+    def decode(payload: bytes) -> Any:
+        try:
+            return decoder.decode(payload)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"not a valid {name}: {error}") from error
+
+    return decode
+
+
+decode_event: Callable[[bytes], Event] = _decoder(Event, "event")
+decode_batch: Callable[[bytes], Batch] = _decoder(Batch, "batch")
+decode_ack: Callable[[bytes], Ack] = _decoder(Ack, "acknowledgement")
+decode_status: Callable[[bytes], GatewayStatus] = _decoder(GatewayStatus, "gateway status")

@@ -25,9 +25,7 @@ class Blocks:
 def blocks_of(signal: NodeSignal) -> Blocks:
     size = max(8, round(BLOCK_S * signal.rate_hz))
     values_g = signal.values_g[:, : signal.values_g.shape[1] // size * size]
-    ordered = np.sort(values_g.reshape(len(values_g), -1, size))[
-        ..., [size // 2, size // 4, 3 * size // 4, 0, -1]
-    ]
+    ordered = np.sort(values_g.reshape(len(values_g), -1, size))[..., [size // 2, size // 4, 3 * size // 4, 0, -1]]
     ordered[np.isnan(ordered[..., -1])] = np.nan
     medians, lower, upper, lows, highs = ordered.transpose(2, 0, 1)
     return Blocks(medians, (upper - lower) / 2, lows, highs)
@@ -40,8 +38,7 @@ def own_fault(signal: NodeSignal, blocks: Blocks, idle_axes: str = "") -> Fault 
         if axis in idle_axes:
             continue
         median_g, level_g, low_g, high_g = (
-            values[row, whole]
-            for values in (blocks.medians_g, blocks.levels_g, blocks.lows_g, blocks.highs_g)
+            values[row, whole] for values in (blocks.medians_g, blocks.levels_g, blocks.lows_g, blocks.highs_g)
         )
         if (low_g == high_g).mean() > 0.5:
             return Fault("stuck", f"its {axis} axis is stuck at {np.median(median_g):.4g} g")
@@ -70,10 +67,8 @@ def _clipped(values_g: Floats, low_g: float, high_g: float, range_g: float | Non
     count = 0
     for extreme_g in (low_g, high_g):
         at_extreme = int(np.count_nonzero(values_g == extreme_g))
-        if range_g is not None and abs(extreme_g) >= 0.999 * range_g:
-            count += at_extreme
-        elif (
-            at_extreme >= _CLIPPED_SAMPLES and len(np.unique(values_g)) > 30
-        ):  # and not just a coarse converter
+        at_range = range_g is not None and abs(extreme_g) >= 0.999 * range_g
+        # A coarse converter repeats its extremes too.
+        if at_range or (at_extreme >= _CLIPPED_SAMPLES and len(np.unique(values_g)) > 30):
             count += at_extreme
     return count if count >= _CLIPPED_SAMPLES else 0

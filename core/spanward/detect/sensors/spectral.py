@@ -42,12 +42,8 @@ def measure(signals_g: Floats, rate_hz: float, owners: list[int]) -> Spectral:
         bins = np.flatnonzero(steady[channel])
         others = np.not_equal(owners, owner)
         elsewhere = (
-            np.quantile(power[:, :, bins][others], 0.25, axis=1).max(axis=0)
-            if others.any() and len(bins)
-            else np.inf
+            np.quantile(power[:, :, bins][others], 0.25, axis=1).max(axis=0) if others.any() and len(bins) else np.inf
         )
         everywhere.append(tuple(frequencies_hz[bins].round(2).tolist()))
-        local.append(
-            tuple(frequencies_hz[bins[steady[channel, bins] > _LOCAL * elsewhere]].round(2).tolist())
-        )
+        local.append(tuple(frequencies_hz[bins[steady[channel, bins] > _LOCAL * elsewhere]].round(2).tolist()))
     return Spectral(noise_g, bands_g, everywhere, local)

@@ -44,17 +44,13 @@ def timing_faults(envelopes: Floats) -> list[tuple[float | None, Fault | None]]:
                 if abs(stretch) >= LARGEST_RATE_ERROR:
                     fault = rate_fault(stretch)
                 elif abs(lag_s) > LARGEST_OFFSET_S:
-                    fault = Fault(
-                        "clock", f"its clock is {abs(lag_s):.0f} s {'ahead' if lag_s > 0 else 'behind'}"
-                    )
+                    fault = Fault("clock", f"its clock is {abs(lag_s):.0f} s {'ahead' if lag_s > 0 else 'behind'}")
         found.append((round(float(kinship), 3), fault))
     return found
 
 
 def rate_fault(error: float) -> Fault:
-    return Fault(
-        "rate", f"its sample rate is {abs(error):.1%} {'above' if error > 0 else 'below'} what it states"
-    )
+    return Fault("rate", f"its sample rate is {abs(error):.1%} {'above' if error > 0 else 'below'} what it states")
 
 
 def _best_fit(own: Floats, other: Floats) -> tuple[float, float, float]:
@@ -63,12 +59,6 @@ def _best_fit(own: Floats, other: Floats) -> tuple[float, float, float]:
     middle = len(own) / 2
     positions = middle + np.outer(1 + _STRETCHES, np.arange(len(own)) - middle)
     stretched = np.interp(positions, np.arange(len(own)), own, left=0, right=0).astype(np.float32)
-    fits = scipy.fft.irfft(
-        scipy.fft.rfft(stretched, size) * scipy.fft.rfft(other.astype(np.float32), size).conj()
-    )
+    fits = scipy.fft.irfft(scipy.fft.rfft(stretched, size) * scipy.fft.rfft(other.astype(np.float32), size).conj())
     row, lag = np.unravel_index(fits.argmax(), fits.shape)
-    return (
-        float(fits[row, lag]),
-        float(_STRETCHES[row]),
-        float((lag + size // 2) % size - size // 2) * BLOCK_S,
-    )
+    return (float(fits[row, lag]), float(_STRETCHES[row]), float((lag + size // 2) % size - size // 2) * BLOCK_S)

@@ -40,9 +40,7 @@ class UsualNode(msgspec.Struct, frozen=True):
         known = self.reference_c is not None and health.temperature_c is not None
         warmer_k = (health.temperature_c or 0) - (self.reference_c or 0) if known else 0.0
         now = {channel.axis: channel.mean_g for channel in health.channels}
-        return {
-            c.axis: now[c.axis] - c.mean_g - c.mean_g_per_k * warmer_k for c in self.channels if c.axis in now
-        }
+        return {c.axis: now[c.axis] - c.mean_g - c.mean_g_per_k * warmer_k for c in self.channels if c.axis in now}
 
     def feels_gravity(self) -> bool:
         return 0.8 < math.hypot(*(channel.mean_g for channel in self.channels)) < 1.2
@@ -69,9 +67,7 @@ def unusual(nodes: Sequence[NodeHealth], usual: Mapping[str, UsualNode]) -> dict
         for was in usual[node.node].channels
         if was.axis == channel.axis and was.noise_g > 0
     }
-    bands = relative_bands(
-        {key: np.log(np.add(c.bands_g, 1e-15)) - was.log_bands for key, (c, was) in pairs.items()}
-    )
+    bands = relative_bands({key: np.log(np.add(c.bands_g, 1e-15)) - was.log_bands for key, (c, was) in pairs.items()})
     noises = {key: channel.noise_g / was.noise_g for key, (channel, was) in pairs.items()}
     # On an empty road no node has anything in common with another.
     busy = 2 * sum((node.kinship or 0) > 0.6 for node in nodes) > len(nodes)
@@ -88,9 +84,7 @@ def unusual(nodes: Sequence[NodeHealth], usual: Mapping[str, UsualNode]) -> dict
             gain = _in_gain(key[1], bands[key], pairs[key][1]) if key in bands else None
             # A higher gain lifts the noise as well, but no more than it lifts the rest.
             if noise > (1.3 * max(1.2, math.exp(bands[key].min())) if gain else _NOISY):
-                fault = fault or Fault(
-                    "noisy", f"its {key[1]} axis has {noises[key]:.2g} times its usual noise"
-                )
+                fault = fault or Fault("noisy", f"its {key[1]} axis has {noises[key]:.2g} times its usual noise")
             fault = fault or gain
         if fault:
             faults[node.node] = fault
@@ -117,8 +111,7 @@ def _at_rest(node: NodeHealth, was: UsualNode) -> Fault | None:
 def _out_of_step(node: NodeHealth, was: UsualNode) -> Fault | None:
     if node.kinship is not None and was.kinship is not None and was.kinship > 0.6 and node.kinship < 0.25:
         return Fault(
-            "clock",
-            "it no longer feels the traffic when the others do: its clock is wrong, or it has come off",
+            "clock", "it no longer feels the traffic when the others do: its clock is wrong, or it has come off"
         )
     return None
 
@@ -133,6 +126,4 @@ def _in_gain(axis: str, bands: Floats, was: UsualChannel) -> Fault | None:
         factor = math.exp(bands[np.abs(bands).argmax()])
     else:
         return None
-    return Fault(
-        "gain", f"its {axis} axis reads {factor:.2g} times the usual: it is loose, or its gain has changed"
-    )
+    return Fault("gain", f"its {axis} axis reads {factor:.2g} times the usual: it is loose, or its gain has changed")

@@ -22,9 +22,7 @@ def calm_weights(signals: Floats, lags: int) -> Floats:
     """A weight for each instant of `signals` [channels, samples]: the inverse of the local prediction error."""
     power = np.zeros(signals.shape[1])
     for signal in signals.astype(np.float64):
-        covariance = np.array(
-            [signal[lag:] @ signal[: len(signal) - lag] for lag in range(_PREDICTOR_ORDER + 1)]
-        )
+        covariance = np.array([signal[lag:] @ signal[: len(signal) - lag] for lag in range(_PREDICTOR_ORDER + 1)])
         covariance[0] *= 1 + 1e-6
         predictor = scipy.linalg.solve_toeplitz(covariance[:-1], covariance[1:])
         error = np.convolve(signal, np.append(1, -predictor))[: len(signal)] ** 2

@@ -74,17 +74,13 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
             passed, passed_weights = signals, weights
         elif samples >= 8 * LAGS and peaks.any_between(low_hz, high_hz):
             passed = resample(signals, samples)
-            passed_weights = calm_weights(
-                passed if len(passed) <= _GUIDES else resample(guides, samples), LAGS // 2
-            )
+            passed_weights = calm_weights(passed if len(passed) <= _GUIDES else resample(guides, samples), LAGS // 2)
         else:
             continue
         # Few channels need more lags to tell as many modes apart.
         lags = max(LAGS, min(4 * LAGS // len(passed), samples // 20))
         lagged = correlations(passed, passed_weights, lags + SKIP)[SKIP:]
-        found = subspace.poles(
-            lagged, rate_hz * samples / signals.shape[1], round(order * max(1, len(passed) / 10))
-        )
+        found = subspace.poles(lagged, rate_hz * samples / signals.shape[1], round(order * max(1, len(passed) / 10)))
         all_poles.append(found)
         for group in subspace.stable_groups(found):
             frequency_hz = float(np.median(found.frequencies_hz[group]))

@@ -45,13 +45,9 @@ def poles(correlations: Floats, rate_hz: float, highest_order: int) -> Poles:
         damping = -roots.real / np.abs(roots)
         physical = (damping > -0.002) & (damping < HIGHEST_DAMPING)
         shapes = (observability[:channels, :order] @ vectors[:, oscillating][:, physical]).T
-        found.append(
-            (np.full(physical.sum(), order), np.abs(roots[physical]) / (2 * np.pi), damping[physical], shapes)
-        )
+        found.append((np.full(physical.sum(), order), np.abs(roots[physical]) / (2 * np.pi), damping[physical], shapes))
     orders, frequencies_hz, damping_ratios, shapes = map(np.concatenate, zip(*found, strict=True))
-    return Poles(
-        orders, frequencies_hz, damping_ratios, shapes / (np.linalg.norm(shapes, axis=1)[:, None] + 1e-30)
-    )
+    return Poles(orders, frequencies_hz, damping_ratios, shapes / (np.linalg.norm(shapes, axis=1)[:, None] + 1e-30))
 
 
 def stable_groups(found: Poles) -> list[Integers]:

@@ -74,9 +74,7 @@ class LSNNModule(nn.Module):
         return LSNN(self.settings, **{name: _array(weights) for name, weights in self.named_parameters()})
 
 
-def loss(
-    logits: Tensor, rates: Tensor, labels: Tensor, rate_weight: float = 1.0, target_rate: float = 0.01
-) -> Tensor:
+def loss(logits: Tensor, rates: Tensor, labels: Tensor, rate_weight: float = 1.0, target_rate: float = 0.01) -> Tensor:
     """Equations 4.9 and 4.10: cross-entropy, plus a pull of each neuron's mean rate towards `target_rate`."""
     rate_loss = 0.5 * (rates.mean(dim=0) - target_rate).square().sum()
     return nn.functional.cross_entropy(logits, labels) + rate_weight * rate_loss
