@@ -92,6 +92,14 @@ def test_damage_is_found_with_a_node_dead(model):
     assert sorted(alarm.finding.kind for alarm in alarms) == ["sensor", "structural"]
 
 
+def test_a_node_that_a_new_commissioning_did_without_is_retired(model):
+    monitor = replay(chain(recorded(-24, -20, nodes=6), recorded(-20, -12))).monitor
+    assert list(monitor.alarms) == ["sensor-n6"]
+    for event in events_of(later(2), Pipeline(model)):
+        monitor.weigh(event, model)
+    assert (monitor.alarms, len(monitor.status().nodes)) == ({}, 5)
+
+
 def test_a_mended_sensor_is_taken_back(model):
     (alarm,), status = outcome(chain(later(8, faults=(Fault("n2", "stuck"),)), recorded(128, 146)), model)
     assert alarm.cleared_ns

@@ -11,7 +11,6 @@ import jsonschema
 import numpy as np
 import pytest
 import scipy.signal
-from msgspec.structs import replace
 
 import stories
 from services import Daemon, eventually, free_port, get_json, spanward, spanward_json
@@ -22,8 +21,10 @@ from spanward.traces.writer import write_table
 from spanward.wire import topics
 from spanward.wire.client import Link
 from spanward.wire.frames import Framer, encode_frame
+from spanward_cli.config import load_config
 from spanward_cli.replaying import replay, results_of
 from spanward_cloud.grafana import dashboard
+from spanward_sim.player import simulated
 
 # A gateway as the base install has it.
 WITHOUT_EXTRAS = (
@@ -82,7 +83,7 @@ def test_from_node_to_influxdb_grafana_and_the_console(
         bridges = [{{damage = [{{position_m = 44, stiffness_loss = 0.25}}]}}]
         """,
     )
-    traces = list(stories.recorded(128, 135, damage=(replace(stories.DAMAGE[0], stiffness_loss=0.25),)))
+    traces = list(simulated(load_config(site.config).sim, speed=1)["viaduct"])
     (expected,) = replay(traces, model).alarms.values()
     with site.cloud, site.gateway:
         eventually(lambda: site.reported().get("online"))

@@ -64,7 +64,8 @@ class Monitor(msgspec.Struct):
                     self.impact.jolt(event)
             case Survey():
                 self._take(event, model.description if model else None)
-        findings = {"impact": self.impact.finding, "structural": self.structural.finding, "tilt": self.tilt.finding}
+        findings: dict[str, Finding | None] = dict.fromkeys(self.alarms)
+        findings |= {"impact": self.impact.finding, "structural": self.structural.finding, "tilt": self.tilt.finding}
         findings |= {f"sensor-{node}": sensor.finding for node, sensor in self.sensors.items()}
         return [alarm for cause, found in findings.items() if (alarm := self._settle(cause, found, event.end_ns))]
 
@@ -74,8 +75,17 @@ class Monitor(msgspec.Struct):
             self.sensors.setdefault(node, SensorWatch(survey.start_ns)).take(node, healths.get(node), survey)
         self.impact.take(survey)
         if described:
+            self._retire(described)
             self.structural.take(survey, described, {node for node, sensor in self.sensors.items() if sensor.finding})
             self.tilt.take(survey, described.nodes)
+
+    def _retire(self, described: Description) -> None:
+        """A node that fell silent before the commissioning data began has been taken away on purpose."""
+        for node, sensor in list(self.sensors.items()):
+            gone = sensor.finding and sensor.finding.gist == "silent" and node not in described.nodes
+            if gone and sensor.surveyed_ns < described.provenance.healthy.start_ns:
+                del self.sensors[node]
+                self.heard_ns.pop(node, None)
 
     def _settle(self, cause: str, finding: Finding | None, time_ns: int) -> Alarm | None:
         alarm = self.alarms.get(cause)
