@@ -1,6 +1,7 @@
 """A trained LSNN, ready to run."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -39,25 +40,36 @@ class LSNN:
         self.parameters = parameters
         self.inputs, self.neurons = w_in.shape
         self.outputs = len(bias)
-        self._w_in = np.array(w_in, precision, order="C")
-        self._w_rec = np.array(w_rec, precision, order="C")
-        self._readout = np.array(np.vstack([w_out, bias]), precision, order="C")
+        # Silent neurons fill the last vector register: a ragged end costs more than they do.
+        spare = -self.neurons % kernels.LANES
+        self._w_in = np.array(np.pad(w_in, ((0, 0), (0, spare))), precision, order="C")
+        self._w_rec = np.array(np.pad(w_rec, (0, spare)), precision, order="C")
+        self._readout = np.array(np.vstack([np.pad(w_out, ((0, spare), (0, 0))), bias]), precision, order="C")
+        self._precision, self._frame_shape = precision, (self.inputs,)
         self._constants = parameters.constants().astype(precision)
         self._exposure = parameters.exposure_ticks
         self._input_type = np.dtype(np.uint8) if parameters.input == "spikes" else precision
+        fixed = self._exposure, self._w_in, self._w_rec, self._readout, self._constants
+        x, logits = np.empty((1, 1, self.inputs), self._input_type), np.empty((1, self.outputs), precision)
+        self._infer = partial(kernels.inference(len(self._w_rec), *fixed, x, logits), *fixed)
 
     def weights(self) -> dict[str, Floats]:
         """The constructor's arrays, by name."""
         return {
-            "w_in": self._w_in.copy(),
-            "w_rec": self._w_rec.copy(),
-            "w_out": self._readout[:-1].copy(),
+            "w_in": self._w_in[:, : self.neurons].copy(),
+            "w_rec": self._w_rec[: self.neurons, : self.neurons].copy(),
+            "w_out": self._readout[: self.neurons].copy(),
             "bias": self._readout[-1].copy(),
         }
 
     def infer(self, x: Array) -> Floats:
         """Logits [batch, outputs]."""
-        return kernels.infer(self._checked(x), self._exposure, self._w_in, self._w_rec, self._readout, self._constants)
+        shape = x.shape
+        if x.dtype is not self._input_type or shape[2:] != self._frame_shape or not x.flags.c_contiguous:
+            x = self._checked(x)
+        logits = np.empty((shape[0], self.outputs), self._precision)
+        self._infer(x, logits)
+        return logits
 
     def activity(self, x: Array) -> Activity:
         """The logits, with every spike of the recurrent layer."""
@@ -67,7 +79,7 @@ class LSNN:
         else:
             drive, hold = x @ self._w_in, self._exposure
         logits, _, spikes = kernels.record(drive, hold, self._w_rec, self._readout, self._constants)
-        return Activity(logits, spikes > 0)
+        return Activity(logits, spikes[..., : self.neurons] > 0)
 
     def _checked(self, x: Array) -> Array:
         if x.ndim != 3 or x.shape[2] != self.inputs:
