@@ -57,7 +57,7 @@ def _add_lanes(_context: Any, target: Any, row: Any, source: Any, sender: Any, a
 def _add_row(target: Floats, row: int, source: Floats, sender: int, gain: float, neurons: int) -> None:
     whole = neurons - neurons % LANES
     for at in range(0, whole, LANES):
-        _add_lanes(target, row, source, sender, at, gain)
+        _add_lanes(target, row, source, sender, at, gain)  # type: ignore[call-arg]
     for j in range(whole, neurons):
         target[row, j] += gain * source[sender, j]
 
@@ -73,7 +73,7 @@ def add_spikes(ticks: Integers, exposure: int, w_in: Floats, drive: Floats, neur
             count += ticks[frame, source] != 0
         for place in range(count):
             fired = firing[place]
-            tick = np.int64(ticks[frame, fired])
+            tick = int(ticks[frame, fired])
             if tick > exposure:
                 raise ValueError("an input fires after the end of its exposure")
             _add_row(drive, frame * exposure + tick - 1, w_in, fired, 1.0, neurons)
