@@ -18,6 +18,7 @@ from cases import at_least, at_most
 
 ROOT = Path(__file__).parents[1]
 HEALTHY_DAYS = 92
+SITES = ((1100, 40), (1101, 5), (1102, 5))  # with three axes: seed and nodes
 
 
 def cache_folder():
@@ -62,10 +63,7 @@ def named(alarms, node, kind):
 
 def measure(full):
     folder, seeds = cache_folder(), range(FIRST_UNSEEN_SEED, FIRST_UNSEEN_SEED + (20 if full else 2))
-    site_jobs = [
-        (folder, trials.three_axis_site, seed + 100, nodes)
-        for seed, nodes in zip(seeds, (40, 5, 5) if full else (5,), strict=False)
-    ]
+    site_jobs = [(folder, trials.three_axis_site, *site) for site in (SITES if full else SITES[1:2])]
     jobs = site_jobs + [(folder, trials.five_node_bridge, seed, HEALTHY_DAYS) for seed in seeds]
     outcomes = []
     with multiprocessing.get_context("spawn").Pool() as pool:

@@ -17,7 +17,7 @@ from pyoma2.algorithms import SSI
 from pyoma2.algorithms.data.run_params import Clustering
 from pyoma2.setup import SingleSetup
 
-from bridges import FIRST_UNSEEN_SEED, random_bridge
+from bridges import random_bridge
 from cases import against_peer
 from spanward.dsp.modal import identify
 from spanward.times import HOUR_NS
@@ -26,6 +26,7 @@ from spanward_sim.simulation import Simulation
 
 RATE_HZ = 100.0
 FOUND_WITHIN = 0.02
+SEEDS = range(1200, 1220)
 
 
 def ours(values_g):
@@ -83,7 +84,7 @@ def measure(full):
     seconds, tables, spurious = ({name: [] for name in tools} for _ in range(3))
     for tool in tools.values():
         tool(record(0)[0])  # warms up
-    for seed in range(FIRST_UNSEEN_SEED + 200, FIRST_UNSEEN_SEED + 220):
+    for seed in SEEDS:
         values_g, *truth = record(seed)
         for name, tool in tools.items():
             began_s = time.process_time()

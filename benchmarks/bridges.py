@@ -1,4 +1,4 @@
-"""Random simulated bridges. Seeds below 1000 were used while developing; the benchmarks draw from 1000 up."""
+"""Random simulated bridges. Seeds below `FIRST_UNSEEN_SEED` have been looked at while developing."""
 
 import numpy as np
 import scipy.optimize
@@ -8,7 +8,7 @@ from spanward.times import HOUR_NS
 from spanward_sim.scenario import Bridge, Damage, Traffic, Weather
 from spanward_sim.structure import Deck
 
-FIRST_UNSEEN_SEED = 1000
+FIRST_UNSEEN_SEED = 1020
 YEAR_START_NS = 1_735_689_600 * 10**9  # 2025
 
 

@@ -6,12 +6,14 @@ from collections import Counter
 import msgspec
 import numpy as np
 
-from spanward.detect.evidence import HORIZONS_H, Weather, chance_drop, horizons
+from spanward.detect.evidence import FEWEST_RECORDS, HORIZONS_H, Weather, chance_drop, horizons
 from spanward.detect.model import RESPONSE_DROPS, Description
 from spanward.times import HOUR_NS
 from spanward.wire.messages import Doubt, Result, Survey
 
 _RECENT_WINDOWS = 20
+# The response was measured over a few held-out days, which had wandered a little themselves.
+_RESPONSE_MARGIN = 1.12
 
 
 class Scores(msgspec.Struct, frozen=True, array_like=True):
@@ -59,7 +61,10 @@ class NetworkWitness(msgspec.Struct):
         for first, span_h in horizons([scores.time_ns for scores in self.history]):
             windows = sum(scores.windows for scores in self.history[first:])
             mean = sum(scores.total for scores in self.history[first:]) / windows
-            by_wander = np.interp(chance_drop(described.baseline, weather, span_h), RESPONSE_DROPS, response.scores)
+            # As with the modes, one or two records cannot carry the evidence.
+            mean = min(mean, sorted(scores.total / scores.windows for scores in self.history[first:])[-FEWEST_RECORDS])
+            drop = _RESPONSE_MARGIN * chance_drop(described.baseline, weather, span_h)
+            by_wander = np.interp(drop, RESPONSE_DROPS, response.scores)
             by_sampling = described.baseline.limit * response.spread / math.sqrt(windows)
             limit = math.hypot(max(float(by_wander) - healthy, response.least_rise), by_sampling)
             self.evidence = max(self.evidence or 0.0, (mean - healthy) / limit)

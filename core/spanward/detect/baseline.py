@@ -36,8 +36,11 @@ class Scatter(msgspec.Struct, frozen=True):
         return self.wander**2 * 2 / spans * (1 + math.expm1(-spans) / spans) + self.offset**2
 
     def variance(self, span_h: float, records: int) -> float:
-        """Of the median, which pays π/2 on the noise for ignoring wild records."""
-        return self.slow_variance(span_h) + math.pi / 2 * self.noise**2 / records
+        """Of the median, which pays π/2 on the noise for ignoring wild records.
+
+        A few records pay more: neighbours share their traffic, and a thin night's are all worse than usual.
+        """
+        return self.slow_variance(span_h) + math.pi / 2 * self.noise**2 / records * (1 + 6 / records)
 
 
 class KnownMode(msgspec.Struct, frozen=True):
