@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spanward.arrays import Floats
+from spanward.arrays import Floats, stretches
 from spanward.dsp.spectra import resample
 from spanward.times import DATED_FROM_NS, SECOND_NS
 from spanward.traces import Trace
@@ -49,8 +49,7 @@ def _resampled(values_g: Floats, samples: int) -> Floats:
         return values_g
     result = np.full((len(values_g), samples), np.nan, np.float32)
     ratio = samples / values_g.shape[1]
-    edges = np.flatnonzero(np.diff(np.isfinite(values_g[0]), prepend=False, append=False))
-    for start, stop in edges.reshape(-1, 2):  # stretch by stretch: no filter runs across a gap
+    for start, stop in stretches(np.isfinite(values_g[0])):  # stretch by stretch: no filter runs across a gap
         first, last = round(start * ratio), round(stop * ratio)
         if last - first >= 100:
             mean_g = values_g[:, start:stop].mean(axis=1, keepdims=True)

@@ -26,6 +26,11 @@ _AXES: tuple[Axis, ...] = ("x", "y", "z")
 _USUAL, _OLDER, _NEWER, _LEVEL, _PEAK = range(5)
 
 
+def block_samples(rate_hz: float) -> int:
+    """The sensor checks use the same blocks, so that the levels they learn mean the same here."""
+    return max(8, round(BLOCK_S * rate_hz))
+
+
 class JoltWatch:
     """Follows one node. `usual_g` gives, by axis, the hardest level seen in commissioning."""
 
@@ -49,7 +54,7 @@ class JoltWatch:
         counts = trace.counts
         if previous is None or previous.axes != trace.axes or not trace.continues(previous):
             self._state[_LEVEL] = 0
-            self._block = max(8, round(BLOCK_S * trace.rate_hz))
+            self._block = block_samples(trace.rate_hz)
             self._columns = np.array(["xyz".index(axis) for axis in trace.axes])
         elif self._rest is not None:
             counts = np.concatenate([self._rest, counts])

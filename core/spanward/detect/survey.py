@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from spanward.arrays import Floats
 from spanward.detect.intervals import Interval, NodeSignal
-from spanward.detect.jolts import BLOCK_S, PEAK_PER_RANGE
+from spanward.detect.jolts import BLOCK_S, PEAK_PER_RANGE, block_samples
 from spanward.detect.sensors import spectral, timing
 from spanward.detect.sensors.signal import Blocks, blocks_of, own_fault
 from spanward.detect.sensors.usual import UsualNode, unusual
@@ -108,7 +108,7 @@ def _with_timing(
     for node, signal in zip(nodes, signals, strict=True):
         levels_g = blocks[node.node].levels_g[-1]
         if node.fault is None and np.isfinite(levels_g).mean() > 0.7:
-            block_s = max(8, round(BLOCK_S * signal.rate_hz)) / signal.rate_hz
+            block_s = block_samples(signal.rate_hz) / signal.rate_hz
             envelopes[node.node] = timing.envelope(np.interp(times_s, np.arange(len(levels_g)) * block_s, levels_g))
     found = dict(zip(envelopes, timing.timing_faults(np.array(list(envelopes.values()))), strict=True))
     return [replace(n, kinship=found[n.node][0], fault=found[n.node][1]) if n.node in found else n for n in nodes]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spanward.arrays import Flags, Floats
+from spanward.arrays import Floats, stretches
 from spanward.errors import InputError
 from spanward.times import HOUR_NS, SECOND_NS
 from spanward.traces.cells import TimeReader, is_text, numbers, trimmed
@@ -139,7 +139,7 @@ class _Node:
         celsius = self._celsius(cells)
         for run in runs:
             longest = round(_TRACE_S * run.rate_hz)
-            for start, stop in _stretches(valid[run.start : run.stop]):
+            for start, stop in stretches(valid[run.start : run.stop]):
                 joined = start == 0 and not run.after_gap and (valid[run.start - 1] if run.start else self._unbroken)
                 for first in range(start, stop, longest):
                     rows = slice(run.start + first, run.start + min(first + longest, stop))
@@ -190,8 +190,3 @@ class _Node:
             self._temperature = time_ns, round(float(readings.mean()), 2)
         fresh = self._temperature and abs(time_ns - self._temperature[0]) <= 2 * HOUR_NS
         return self._temperature[1] if fresh and self._temperature else None
-
-
-def _stretches(valid: Flags) -> list[list[int]]:
-    """Start and stop of each stretch of true values."""
-    return np.flatnonzero(np.diff(valid, prepend=False, append=False)).reshape(-1, 2).tolist()

@@ -6,7 +6,7 @@ import numpy as np
 
 from spanward.arrays import Floats
 from spanward.detect.intervals import NodeSignal
-from spanward.detect.jolts import BLOCK_S
+from spanward.detect.jolts import block_samples
 from spanward.wire.messages import Fault
 
 _CLIPPED_SAMPLES = 10
@@ -23,7 +23,7 @@ class Blocks:
 
 
 def blocks_of(signal: NodeSignal) -> Blocks:
-    size = max(8, round(BLOCK_S * signal.rate_hz))
+    size = block_samples(signal.rate_hz)
     values_g = signal.values_g[:, : signal.values_g.shape[1] // size * size]
     ordered = np.sort(values_g.reshape(len(values_g), -1, size))[..., [size // 2, size // 4, 3 * size // 4, 0, -1]]
     ordered[np.isnan(ordered[..., -1])] = np.nan
