@@ -3,7 +3,7 @@ BIN := .venv/bin
 PEERS := .venv-bench/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test check bench dashboards
+.PHONY: demo test check chaos fuzz bench dashboards
 
 demo: .venv/cloud
 	@$(BIN)/spanward demo
@@ -17,6 +17,14 @@ check: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# make -s chaos [FAULTS=220] [SEED=0]
+chaos: .venv/dev
+	@.ci/services >&2
+	@$(BIN)/python tests/chaos.py --faults $(or $(FAULTS),220) --seed $(or $(SEED),0)
+
+fuzz: .venv/dev
+	$(BIN)/python tests/fuzz.py $(or $(CASES),300000)
 
 # make -s bench NAME=inference|modes|detection|simulator [FULL=1]
 bench: .venv-bench/peers

@@ -83,7 +83,8 @@ class Process:
 
 
 class Daemon(Process):
-    def __init__(self, role, config, launcher=("-m", "spanward_cli")):
+    def __init__(self, role, config, launcher=None):
+        launcher = launcher or ("-m", "spanward_cli")
         super().__init__(config.with_name(f"{role}.log"), [sys.executable, *launcher, role, "--config", str(config)])
 
     def wait_for_links(self, count):
@@ -91,10 +92,12 @@ class Daemon(Process):
 
 
 class Mosquitto(Process):
-    def __init__(self, folder):
-        self.port = free_port()
+    def __init__(self, folder, port=None):
+        """With `port`, it runs the config that `spanward init` wrote into the folder."""
+        self.port = port or free_port()
         config = folder / "mosquitto.conf"
-        config.write_text(f"listener {self.port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 100000\n")
+        if port is None:
+            config.write_text(f"listener {self.port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 100000\n")
         super().__init__(folder / "mosquitto.log", [program("mosquitto", "mosquitto"), "-c", str(config)])
 
     def start(self):

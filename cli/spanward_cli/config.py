@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from spanward.errors import InputError
-from spanward.names import ID_PATTERN, ID_RULE, require_unique
+from spanward.names import ID_PATTERN, ID_RULE, is_id, require_unique
 from spanward.settings import Broker, Settings, Structure
 from spanward_cloud.settings import CloudSettings
 from spanward_gateway.settings import GatewaySettings
@@ -24,22 +24,51 @@ class Config(Settings, frozen=True):
     def __post_init__(self) -> None:
         require_unique((structure.id for structure in self.structures), "structure")
 
+    @property
+    def cloud_dir(self) -> Path:
+        return self.data_dir / "cloud"
+
+    @property
+    def cloud_broker(self) -> Broker:
+        return self.cloud.mqtt or self.gateway.uplink or self.mqtt
+
+    def served_by(self, gateway: str) -> list[str]:
+        """Nothing, if no structure names a gateway: each then serves all that are on its broker."""
+        if not is_id(gateway):
+            raise InputError(f"a gateway's id must be {ID_RULE}")
+        if not any(structure.gateway for structure in self.structures):
+            return []
+        owners = {structure.id: structure.gateway or self.gateway.id for structure in self.structures}
+        if gateway not in owners.values():
+            raise InputError(
+                f"no structure has gateway '{gateway}'. Give --id one of: {', '.join(sorted({*owners.values()}))}"
+            )
+        return [structure for structure, owner in owners.items() if owner == gateway]
+
 
 def load_config(path: Path | None) -> Config:
-    """Paths in the file count from its folder. Without a file, everything has its default."""
+    """Without a file, everything has its default."""
+    try:
+        text = path.read_text(encoding="utf-8-sig") if path else ""
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
+    return parse_config(text, path.parent if path else Path(), str(path))
+
+
+def parse_config(text: str, folder: Path, source: str) -> Config:
+    """Paths count from `folder`."""
 
     def beside(_: type, value: object) -> Path:
         if not isinstance(value, str):
             raise TypeError("Expected a path in quotes")
-        return (path.parent if path else Path()) / Path(value).expanduser()
+        return folder / Path(value).expanduser()
 
     try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
-        return msgspec.convert({"data_dir": "spanward-data"} | tables, Config, dec_hook=beside)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
+        return msgspec.convert({"data_dir": "spanward-data"} | tomllib.loads(text), Config, dec_hook=beside)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
         problem = str(error).replace(f"`str` matching regex {ID_PATTERN!r}", ID_RULE)
         problem = problem.replace("Object contains unknown field", "unknown key").replace(" - at `$.", ", in `")
         problem = problem.replace("Object missing required field", "missing key")
-        raise InputError(f"{path}: {problem}") from error
+        if "key `password`" in problem or "key `token`" in problem:
+            problem += ". Secrets stay out of the config: name a file or a variable with its _file or _env key"
+        raise InputError(f"{source}: {problem}") from error

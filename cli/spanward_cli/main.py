@@ -1,12 +1,17 @@
 """The entry point. Commands import what they need when they run, so that --help is instant."""
 
+import importlib
+import sqlite3
 import sys
 
 import typer
 
 from spanward.errors import InputError
-from spanward_cli.commands import cloud, commission, demo, evaluate, gateway, inspect, modes, replay, sim, train
 
+_COMMANDS = (
+    "demo", "inspect", "modes", "commission", "train", "evaluate", "replay",
+    "init", "sim", "gateway", "cloud", "fetch", "backup", "restore", "rebuild",
+)  # fmt: skip
 _CLOUD_EXTRA = {
     "amqtt", "charset_normalizer", "dateutil", "fastapi", "grafana_client", "influxdb_client",
     "jinja2", "plotly", "pyarrow", "torch", "urllib3", "uvicorn",
@@ -19,8 +24,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (demo, inspect, modes, commission, train, evaluate, replay, sim, gateway, cloud):
-    app.command(module.__name__.rpartition(".")[2])(module.run)
+for name in _COMMANDS:
+    app.command(name)(importlib.import_module(f"spanward_cli.commands.{name}").run)
 
 
 def main() -> None:
@@ -30,6 +35,8 @@ def main() -> None:
         problem = str(error)
     except OSError as error:
         problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except sqlite3.OperationalError as error:
+        problem = f"the data folder cannot be written ({error}). Check its disk and permissions."
     except ModuleNotFoundError as error:
         if error.name not in _CLOUD_EXTRA:
             raise

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from spanward.errors import InputError
+from spanward.times import from_iso
 from spanward.traces.options import ReadOptions
 
 
@@ -23,7 +25,19 @@ ModelOut = Annotated[Path, typer.Option("--out", help="The model file to write."
 ConfigFile = Annotated[Path | None, typer.Option("--config", help="The site's TOML file.")]
 ReportFile = Annotated[Path | None, typer.Option("--report", help="Write a self-contained HTML page.", dir_okay=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Since = Annotated[
+    str,
+    typer.Option("--from", metavar="TIME", help="Such as 2025-06-01 or 2025-06-01T14:00+02:00; UTC unless it says."),
+]
+Until = Annotated[str, typer.Option("--until", metavar="TIME", help="The period ends just before this.")]
 Seed = Annotated[int, typer.Option(help="The same seed and data give the same model.", min=0, max=2**32)]
+
+
+def period_ns(since: str, until: str) -> tuple[int, int]:
+    since_ns, until_ns = from_iso(since), from_iso(until)
+    if until_ns <= since_ns:
+        raise InputError("--until must be later than --from")
+    return since_ns, until_ns
 
 
 def _read_options(

@@ -62,7 +62,9 @@ def replay(
             yield trace
 
     for event in events_of(counted(), Pipeline(model, threshold_g, onlooker=onlooker)):
-        outcome.alarms |= {alarm.id: alarm for alarm in outcome.monitor.weigh(event, model)}
+        outcome.alarms |= {
+            alarm.id: alarm for alarm in outcome.monitor.weigh(event, model, outcome.monitor.is_late(event))
+        }
         if isinstance(event, Result):
             outcome.windows += 1
             outcome.verdicts += event.verdict is not None

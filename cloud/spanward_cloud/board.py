@@ -14,4 +14,13 @@ class Board:
     statuses: list[Status] = field(default_factory=list)
     gateways: dict[str, GatewayStatus] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
-    malformed: int = 0
+    refused: int = 0
+
+    def note(self, part: str, problem: str | None) -> bool:
+        """Returns whether that part has begun or ceased to have a problem."""
+        had_one = part in self.problems
+        if problem:
+            self.problems[part] = problem
+        else:
+            self.problems.pop(part, None)
+        return had_one != bool(problem)

@@ -1,19 +1,22 @@
 """The cloud daemon: MQTT round `Ingest`, with the archive, the feeds and the console beside it."""
 
+import logging
+import shutil
+import sqlite3
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from spanward.files import locked
+from spanward.files import RESERVE_BYTES, locked
 from spanward.settings import Broker, Structure
-from spanward.wire import topics
-from spanward.wire.client import Inbox, Link
-from spanward.wire.messages import Ack, encode
+from spanward.wire import signing, topics, users
+from spanward.wire.client import Link
+from spanward.wire.messages import LARGEST_PARCEL_BYTES, encode
 from spanward_cloud.board import Board
 from spanward_cloud.console.server import serving
-from spanward_cloud.delivery import ModelDelivery
+from spanward_cloud.delivery import Delivery
 from spanward_cloud.grafana.annotations import AnnotationFeed
 from spanward_cloud.ingest import Ingest
 from spanward_cloud.settings import CloudSettings
@@ -23,7 +26,10 @@ from spanward_cloud.store.models import ModelShelf
 from spanward_cloud.store.record import Record
 from spanward_cloud.workers import Step, working
 
+log = logging.getLogger(__name__)
+
 _LOOK_ROUND_S = 0.5
+_IDLE_S = 0.02
 _ARCHIVE_S = 600.0
 
 
@@ -36,12 +42,13 @@ def run_cloud(
         steps["InfluxDB"] = InfluxFeed(settings.influxdb, lambda: board.statuses).step
     if settings.grafana:
         steps["Grafana"] = AnnotationFeed(settings.grafana).step
-    inbox = Inbox()
-    link = Link(broker, "spanward-cloud", inbox, [topics.batch("+"), topics.status("+")])
+    subscriptions = topics.report("+"), topics.samples("+"), topics.status("+")
+    link = Link(broker, users.CLOUD, subscriptions, largest_bytes=LARGEST_PARCEL_BYTES, session=False)
     models = ModelShelf(folder / "models", board.problems)
-    delivery = ModelDelivery(structures, models, link, board.problems)
 
     with locked(folder), closing(Record(folder)) as record:
+        key = signing.signing_key(folder / signing.PRIVATE_NAME, folder.parent / signing.PUBLIC_NAME)
+        delivery = Delivery(structures, models, record, key, link, board.problems)
         ingest = Ingest(record, models, structures)
         board.statuses = ingest.statuses(time.monotonic())
         with ExitStack() as running:
@@ -50,21 +57,37 @@ def run_cloud(
             running.enter_context(link)
             look_round_due_s = 0.0
             while not stop.is_set():
-                messages = inbox.take(0.1, most=50)
-                now_s = time.monotonic()
-                for gateway, batches in ingest.take(messages, now_s).items():
-                    link.publish(topics.ack(gateway), encode(Ack(batches)), qos=0)
-                if now_s >= look_round_due_s:
-                    delivery.check()
-                    board.statuses = ingest.statuses(now_s)
-                    board.gateways, board.malformed = dict(ingest.gateways), ingest.refusals.total
-                    if link.ready.is_set():
-                        board.problems.pop("MQTT", None)
-                    else:
-                        board.problems["MQTT"] = f"not connected to the broker at {broker.host}:{broker.port}"
+                busy = _commit_and_acknowledge(link, ingest, folder, board)
+                if (now_s := time.monotonic()) >= look_round_due_s:
+                    delivery.check(ingest.monitors)
+                    board.statuses, board.gateways = ingest.statuses(now_s), dict(ingest.gateways)
+                    board.refused = ingest.refusals.total + link.refusals.total
+                    board.note("MQTT", None if link.ready.is_set() else link.problem or "connecting")
                     look_round_due_s = now_s + _LOOK_ROUND_S
-        while archive.roll(record):
-            pass
+                time.sleep(0 if busy else _IDLE_S)
+        with suppress(OSError, sqlite3.OperationalError):  # on a full disk, they wait in the record
+            while archive.roll(record):
+                pass
+
+
+def _commit_and_acknowledge(link: Link, ingest: Ingest, folder: Path, board: Board) -> bool:
+    """Returns whether any message came. What cannot be written is dropped: its gateway will send it again."""
+    if not (received := link.take(most=50)):
+        return False
+    free_bytes = shutil.disk_usage(folder).free
+    problem = None
+    if free_bytes < RESERVE_BYTES:  # the last of the room goes to verdicts and alarms
+        received = [message for message in received if not message.topic.endswith("/samples")]
+        problem = f"it is full ({free_bytes >> 20} MB free), so raw data waits on the gateways"
+    try:
+        acks = ingest.take(received, time.monotonic(), time.time_ns())
+    except sqlite3.OperationalError as error:
+        acks, problem = [], f"the record cannot be written ({error}), so all data waits on the gateways"
+    for structure, ack in acks:
+        link.publish(topics.ack(structure), encode(ack))
+    if (acks or problem) and board.note("Disk", problem):
+        log.log(logging.ERROR if problem else logging.INFO, "Disk: %s", problem or "working again")
+    return True
 
 
 class _Archiver:
@@ -74,7 +97,7 @@ class _Archiver:
         self._due_s = time.monotonic() + _ARCHIVE_S
 
     def step(self, record: Record) -> bool:
-        if time.monotonic() < self._due_s and archive.waiting_frames(record) < archive.FRAMES_PER_ROLL:
+        if time.monotonic() < self._due_s and archive.waiting_samples(record) < archive.SAMPLES_PER_ROLL:
             return False
         rolled = archive.roll(record)
         self._due_s = time.monotonic() + _ARCHIVE_S

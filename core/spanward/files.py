@@ -9,13 +9,17 @@ from typing import BinaryIO
 
 from spanward.errors import InputError
 
+RESERVE_BYTES = 64 << 20  # of a disk: a daemon takes no more data with less than this free
+
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, secret: bool = False) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path`, durably, once the block ends without error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
+        partial.unlink(missing_ok=True)
+        partial.touch(0o600 if secret else 0o666)
         with partial.open("wb") as file:
             yield file
             file.flush()

@@ -1,14 +1,18 @@
 """The parts of the config file that more than one role reads."""
 
+import ipaddress
+import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
+from spanward.errors import InputError
 from spanward.names import Id
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
+Host = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_.:-]{1,253}\Z")]
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -16,13 +20,67 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Broker(Settings, frozen=True):
-    host: Annotated[str, msgspec.Meta(pattern=r"\A[\w.:-]+\Z")] = "127.0.0.1"
-    port: Port = 1883
+    host: Host = "127.0.0.1"
+    port: Port | None = None  # None: MQTT's own, with or without TLS
+    tls: bool | None = None  # None: unless the broker is on this machine and no certificate is named
+    ca_file: Path | None = None  # None: the system's authorities
+    credentials_dir: Path | None = None  # holds <user>.password for each user, as `spanward init` writes it
+    username: str | None = None
+    password_file: Path | None = None
+    password_env: str | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    version: Literal[3, 5] = 5
+
+    def __post_init__(self) -> None:
+        if (self.password_file or self.password_env) and not self.username:
+            raise ValueError("a password needs a username")
+        if self.username and self.credentials_dir:
+            raise ValueError("give username or credentials_dir, not both")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        if self.tls is False and (self.ca_file or self.cert_file):
+            raise ValueError("ca_file and cert_file need TLS: remove tls = false")
+
+    @property
+    def uses_tls(self) -> bool:
+        return bool(self.ca_file or self.cert_file or not is_loopback(self.host)) if self.tls is None else self.tls
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return self.host, self.port or (8883 if self.uses_tls else 1883)
+
+    def login(self, user: str) -> tuple[str | None, str | None]:
+        """The name and password with which `user`, one of `wire.users`, connects."""
+        if self.credentials_dir:
+            return user, read_secret(self.credentials_dir / f"{user}.password", None)
+        return self.username, read_secret(self.password_file, self.password_env)
 
 
 class Structure(Settings, frozen=True):
     id: Id
     name: str = ""
+    gateway: Id | None = None
     model: Path | None = None
     nodes: tuple[Id, ...] = ()
     silence_s: Positive = 120.0
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def read_secret(file: Path | None, variable: str | None) -> str | None:
+    """Secrets are never in the config itself, which gets copied and shown."""
+    if file:
+        secret, remedy = file.read_text("utf-8-sig", "replace"), f"{file} must hold"
+    elif variable:
+        secret, remedy = os.environ.get(variable, ""), f"set the environment variable {variable} to"
+    else:
+        return None
+    if not (secret.strip() and secret.strip().isprintable()):
+        raise InputError(f"{remedy} the secret, on one line")
+    return secret.strip()

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+from spanward.errors import InputError
+
 SECOND_NS = 1_000_000_000
 HOUR_NS = 3600 * SECOND_NS
 DATED_FROM_NS = 10 * 8766 * HOUR_NS  # earlier times count from the start of a recording, not from 1970
@@ -14,6 +16,17 @@ def to_datetime(time_ns: int) -> datetime:
 
 def from_datetime(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def from_iso(text: str) -> int:
+    """UTC, unless the text names a zone."""
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise InputError(f"'{text:.40}' is not a time such as 2025-06-01 or 2025-06-01T14:00+02:00") from None
+    if not 1970 <= moment.year <= 2200:
+        raise InputError(f"the year {moment.year} is outside 1970 to 2200")
+    return from_datetime(moment.replace(tzinfo=moment.tzinfo or UTC))
 
 
 def iso(time_ns: int) -> str:

@@ -1,177 +1,251 @@
-"""The gateway daemon: MQTT and the disk round each structure's `Pipeline`."""
+"""The gateway daemon: MQTT and the clock round each structure's `Station`."""
 
 import logging
-import secrets
+import math
+import shutil
+import sqlite3
 import threading
 import time
+from collections import deque
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from spanward.detect import model_file
 from spanward.errors import InputError
-from spanward.files import locked
+from spanward.files import RESERVE_BYTES, locked
 from spanward.settings import Broker
-from spanward.wire import topics
-from spanward.wire.client import Inbox, Link, Received, Refusals
-from spanward.wire.frames import decode_frame
-from spanward.wire.messages import Batch, GatewayStatus, decode_ack, encode
+from spanward.wire import frames, messages, topics, users
+from spanward.wire.client import Link, Received
+from spanward.wire.messages import GatewayStatus, Served, encode
+from spanward.wire.refusals import Refusals
+from spanward_gateway.cap import make_room
+from spanward_gateway.models import SignedModels
 from spanward_gateway.outbox import Outbox
-from spanward_gateway.pipeline import Pipeline
+from spanward_gateway.receipts import Receipts
+from spanward_gateway.sequences import Place
 from spanward_gateway.settings import GatewaySettings
+from spanward_gateway.station import Station
+from spanward_gateway.throttle import Throttle
 from spanward_gateway.uplink import Uplink
 
 log = logging.getLogger(__name__)
 
-MAX_STRUCTURES = 1000
-_BATCH_S = 0.5
-_BATCH_BYTES = 200_000
-_STATUS_S = 5.0
+MAX_NODES_IN_ALL = 20_000
+_COMMIT_S = 0.5
+_IDLE_S = 0.02
 
 
-@dataclass
-class _Structure:
-    pipeline: Pipeline
-    frames: list[bytes] = field(default_factory=list)
-    events: list[bytes] = field(default_factory=list)
-    size_bytes: int = 0
+class _Structure(NamedTuple):
+    station: Station
+    receipts: Receipts
+    uplink: Uplink
 
 
-def run_gateway(settings: GatewaySettings, broker: Broker, folder: Path, stop: threading.Event) -> None:
-    """Runs until `stop` is set."""
-    with locked(folder), closing(Outbox(folder / "outbox.sqlite", int(settings.outbox_mb * 1e6))) as outbox:
-        _Gateway(settings, broker, folder / "models", outbox).run(stop)
+def run_gateway(
+    settings: GatewaySettings, broker: Broker, served: Sequence[str], folder: Path, key: Path, stop: threading.Event
+) -> None:
+    """Runs until `stop` is set. With nothing `served`, it serves every structure on the broker."""
+    with locked(folder), closing(Outbox(folder / "outbox.sqlite")) as outbox:
+        _Gateway(settings, broker, served, folder, outbox, SignedModels(folder / "models", key)).run(stop)
 
 
 class _Gateway:
-    def __init__(self, settings: GatewaySettings, broker: Broker, models: Path, outbox: Outbox) -> None:
+    def __init__(
+        self,
+        settings: GatewaySettings,
+        broker: Broker,
+        served: Sequence[str],
+        folder: Path,
+        outbox: Outbox,
+        models: SignedModels,
+    ) -> None:
         self._settings = settings
-        self._models = models
+        self._served = frozenset(served)
+        self._folder = folder
         self._outbox = outbox
-        self._inbox = Inbox()
+        self._models = models
         self._refusals = Refusals()
+        self._throttle = Throttle(settings.node_kb_per_s)
         self._structures: dict[str, _Structure] = {}
-        self._sealed: list[tuple[str, Batch]] = []
-        self._frames = 0
-        served = settings.structures or ("+",)
-        frames = [topics.frame(structure, "+") for structure in served]
-        self._nodes = Link(broker, f"spanward-{settings.id}-nodes", self._inbox, frames, durable=True)
+        self._frames = self._node_count = self._connections = 0
+        self._problem: str | None = None  # with the disk
+        self._from_cloud: deque[Received] = deque()
+        self._hurried = False
+        self._committed_s = self._status_s = -math.inf
+        patterns = served or ("+",)
+        self._nodes = Link(
+            broker,
+            users.intake(settings.id),
+            [topics.frame(structure, "+") for structure in patterns],
+            largest_bytes=frames.LARGEST_BYTES,
+            admit=self._throttle.admits,
+            backlog=True,
+        )
         self._cloud = Link(
             settings.uplink or broker,
-            f"spanward-{settings.id}-uplink",
-            self._inbox,
-            [topics.ack(settings.id), *map(topics.model, served)],
+            users.uplink(settings.id),
+            [topic(structure) for structure in patterns for topic in (topics.ack, topics.wanted, topics.model)],
+            largest_bytes=model_file.LARGEST_BYTES + 1000,
             will=Received(topics.status(settings.id), encode(GatewayStatus(online=False))),
         )
-        self._uplink = Uplink(outbox, lambda name, payload: self._cloud.publish(topics.batch(name), payload, qos=0))
-        for structure in settings.structures:
+        for structure in (*outbox.structures(), *served):
             self._structure(structure)
 
     def run(self, stop: threading.Event) -> None:
-        batch_due_s = status_due_s = 0.0
-        connections = 0
         with self._cloud:
             with self._nodes:
                 while not stop.is_set():
-                    self._handle(self._inbox.take(0.1))
-                    now_s = time.monotonic()
-                    if now_s >= batch_due_s:
-                        self._store_batches()
-                        batch_due_s = now_s + _BATCH_S
-                    if not self._cloud.ready.is_set():
-                        continue
-                    if connections != self._cloud.connections:
-                        connections, status_due_s = self._cloud.connections, 0.0
-                        self._uplink.start_over()
-                    self._uplink.pump(now_s)
-                    if now_s >= status_due_s:
-                        self._publish_status(online=True)
-                        status_due_s = now_s + _STATUS_S
-            while messages := self._inbox.take(0):
-                self._handle(messages)
-            self._store_batches()
+                    busy = self._turn(time.monotonic())
+                    time.sleep(0 if busy else _IDLE_S)
+            while not self._problem and self._turn(time.monotonic()):
+                pass
+            try:
+                self._commit(time.monotonic(), everything=True)
+            except sqlite3.OperationalError as error:
+                log.error("Stopping with frames that could not be written (%s)", error)
             self._publish_status(online=False)
 
-    def _handle(self, messages: list[Received]) -> None:
-        for message in messages:
+    def _turn(self, now_s: float) -> bool:
+        """Returns whether any frame came."""
+        arrived = [] if self._problem else self._nodes.take()
+        for message in arrived:
             try:
-                topic = topics.parse(message.topic)
-                if topic.leaf == "frame":
-                    self._on_frame(topic.ids[0], topic.ids[1], message.payload)
-                elif topic.leaf == "ack":
-                    self._uplink.acknowledged(decode_ack(message.payload), time.monotonic())
-                elif message.payload:  # an empty one only clears what the broker retains
-                    self._on_model(topic.ids[0], message.payload)
+                self._on_frame(message, now_s)
             except InputError as error:
                 self._refusals.add(message.topic, error)
-
-    def _on_frame(self, name: str, node: str, payload: bytes) -> None:
-        frame = decode_frame(payload)
-        if frame.trace.node != node:
-            raise InputError(f"the frame is from node {frame.trace.node}, not the topic's")
-        structure = self._structure(name)
         try:
-            structure.events += map(encode, structure.pipeline.push(frame))
-        except InputError:
-            raise
-        except Exception:  # a fault of ours must cost neither the samples nor the other structures
-            log.exception("%s: the analysis failed on a frame of node %s, and starts afresh", name, node)
-            structure.pipeline = Pipeline(structure.pipeline.model, self._settings.threshold_g)
-        structure.frames.append(payload)
-        structure.size_bytes += len(payload)
-        self._frames += 1
-        if structure.size_bytes >= _BATCH_BYTES:
-            self._seal(name, structure)
+            self._from_cloud = self._from_cloud or deque(self._cloud.take())
+            while self._from_cloud:  # one that meets a full disk stays for the next turn
+                try:
+                    self._on_cloud(self._from_cloud[0], now_s)
+                except InputError as error:
+                    self._refusals.add(self._from_cloud[0].topic, error)
+                self._from_cloud.popleft()
+            if now_s - self._committed_s >= _COMMIT_S or self._hurried:
+                self._commit(now_s)
+                self._set_problem(self._lack_of_room())
+        except (OSError, sqlite3.OperationalError) as error:
+            self._set_problem(f"the disk cannot be written ({error})")
+        if self._cloud.ready.is_set():
+            self._send(now_s)
+        return bool(arrived)
 
-    def _on_model(self, name: str, payload: bytes) -> None:
-        model = model_file.from_bytes(payload)
-        pipeline = self._structure(name).pipeline
-        if pipeline.model is None or pipeline.model.id != model.id:
-            model_file.save_model(model, self._model_path(name))
-            pipeline.use(model)
-            log.info("%s: running model %s", name, model.id)
+    def _on_frame(self, message: Received, now_s: float) -> None:
+        name, node = topics.parse(message.topic).ids
+        frame = frames.decode_frame(message.payload)
+        if frame.trace.node != node:
+            raise InputError(f"node {node} is posing as node {frame.trace.node}")
+        if self._served and name not in self._served:  # the broker remembers subscriptions of an earlier config
+            return
+        station, receipts, _ = self._structure(name)
+        is_new = node not in station.pipeline.state.nodes
+        if is_new and self._node_count >= MAX_NODES_IN_ALL:
+            raise InputError(f"a gateway can serve at most {MAX_NODES_IN_ALL} nodes")
+        place = station.take(frame, message.payload)
+        if place is Place.NEXT:
+            self._frames += 1
+            self._node_count += is_new
+        if frame.held and place is not Place.EARLY:
+            receipts.owe(frame, station.pipeline.last_sequence(frame), now_s)
+            self._hurried |= receipts.hurried
+
+    def _on_cloud(self, message: Received, now_s: float) -> None:
+        topic = topics.parse(message.topic)
+        name = topic.ids[0]
+        if topic.leaf == "ack":
+            ack = messages.decode_ack(message.payload)
+            if name in self._structures and not ack.numbers:
+                self._structures[name].uplink.start_over()
+            elif name in self._structures and ack.stream == self._outbox.stream:
+                with self._outbox.transaction():
+                    self._outbox.free(name, ack.numbers)
+                self._structures[name].uplink.acknowledged(ack.numbers, now_s)
+        elif not message.payload:  # it only clears what the broker retains
+            return
+        elif topic.leaf == "wanted":
+            station = self._structure(name).station
+            station.wanted_ns = messages.decode_wanted(message.payload).periods_ns
+            with self._outbox.transaction():
+                self._outbox.release(name, station.wanted_ns)
+        else:
+            pipeline = self._structure(name).station.pipeline
+            self._commit(now_s, everything=True)  # what the old model found is reported under its name
+            model = self._models.accept(name, message.payload)
+            if pipeline.model is None or pipeline.model.id != model.id:
+                pipeline.use(model)
+                self._status_s = -math.inf
+                log.info("%s: running model %s", name, model.id)
 
     def _structure(self, name: str) -> _Structure:
         if name not in self._structures:
-            if len(self._structures) == MAX_STRUCTURES:
-                raise InputError(f"a gateway can serve at most {MAX_STRUCTURES} structures")
-            model = None
-            if self._model_path(name).exists():
-                try:
-                    model = model_file.load_model(self._model_path(name))
-                except InputError as error:
-                    log.error("%s; waiting for the cloud to send it again", error)
+            if len(self._structures) == messages.MAX_STRUCTURES:
+                raise InputError(f"a gateway can serve at most {messages.MAX_STRUCTURES} structures")
+            model = self._models.load(name)
+            station = Station(name, self._settings, self._outbox, model)
+            self._structures[name] = _Structure(station, Receipts(), Uplink(name, self._outbox, self._send_parcel))
+            self._node_count += len(station.pipeline.state.nodes)
             log.info("%s: %s", name, f"running model {model.id}" if model else "learning (no model yet)")
-            self._structures[name] = _Structure(Pipeline(model, self._settings.threshold_g))
         return self._structures[name]
 
-    def _model_path(self, name: str) -> Path:
-        return self._models / f"{name}.safetensors"
+    def _commit(self, now_s: float, everything: bool = False) -> None:
+        self._committed_s, self._hurried = now_s, False
+        with self._outbox.transaction():
+            written = [structure.station.write(now_s, everything) for structure in self._structures.values()]
+            make_room(self._outbox, self._settings.outbox_mb * 1e6, self._settings.id)
+        for committed in written:
+            committed()
+        for name, (station, receipts, _) in self._structures.items():
+            for node, boot, sequence in receipts.due(station.pipeline, now_s):
+                self._nodes.publish(topics.receipt(name, node), frames.encode_receipt(boot, sequence))
 
-    def _seal(self, name: str, structure: _Structure) -> None:
-        model = structure.pipeline.model
-        batch = Batch(
-            self._settings.id, secrets.randbits(62), model.id if model else None, structure.frames, structure.events
+    def _lack_of_room(self) -> str | None:
+        """Even freeing a parcel takes room, so intake stops before the disk is quite full."""
+        free_bytes = shutil.disk_usage(self._folder).free
+        roomy = free_bytes >= RESERVE_BYTES or (
+            free_bytes >= RESERVE_BYTES / 4 and self._outbox.reusable_bytes >= RESERVE_BYTES / 4
         )
-        self._sealed.append((name, batch))
-        self._structures[name] = _Structure(structure.pipeline)
+        return None if roomy else f"the disk is full ({free_bytes >> 20} MB free)"
 
-    def _store_batches(self) -> None:
-        for name, structure in list(self._structures.items()):
-            if structure.frames:
-                self._seal(name, structure)
-        self._outbox.put(self._sealed)
-        self._sealed = []
+    def _set_problem(self, problem: str | None) -> None:
+        if bool(problem) != bool(self._problem):
+            self._status_s = -math.inf
+            if problem:
+                log.error("Taking no frames: %s. Nodes that wait for receipts lose nothing", problem)
+            else:
+                log.info("The disk works again")
+        self._problem = problem
+
+    def _send(self, now_s: float) -> None:
+        if self._connections != self._cloud.connections:
+            self._connections, self._status_s = self._cloud.connections, -math.inf
+            for structure in self._structures.values():
+                structure.uplink.start_over()
+        for structure in self._structures.values():
+            structure.uplink.pump(now_s)
+        if now_s - self._status_s >= self._settings.batch_seconds:
+            self._publish_status(online=True)
+            self._status_s = now_s
+
+    def _send_parcel(self, topic: str, payload: bytes, unanswered: bool) -> None:
+        if unanswered:  # if the broker is denying this topic, that puts it in the log
+            self._cloud.publish(topic, b"", qos=1)
+        self._cloud.publish(topic, payload)
 
     def _publish_status(self, online: bool) -> None:
-        pipelines = {name: structure.pipeline for name, structure in self._structures.items()}
+        structures = {
+            name: Served(station.pipeline.model_id, self._outbox.holds_from_ns(name))
+            for name, (station, _, _) in self._structures.items()
+        }
+        refusers = self._refusals, self._throttle.refusals, self._nodes.refusals, self._cloud.refusals
+        problem = self._problem or self._nodes.problem
         status = GatewayStatus(
             online,
-            {name: pipeline.model.id if pipeline.model else None for name, pipeline in pipelines.items()},
+            structures,
             self._frames,
-            self._refusals.total,
-            sum(pipeline.repeated for pipeline in pipelines.values()),
-            sum(pipeline.missed for pipeline in pipelines.values()),
-            self._outbox.size_bytes,
+            sum(refusals.total for refusals in refusers),
+            self._outbox.backlog_bytes,
+            problem and problem[:500],
         )
-        self._cloud.publish(topics.status(self._settings.id), encode(status), qos=0, retain=True)
+        self._cloud.publish(topics.status(self._settings.id), encode(status), retain=True)

@@ -1,83 +1,189 @@
-"""Batches on disk, from the moment they are made until the cloud acknowledges them."""
+"""The gateway's disk: each structure's journal and checkpoint, and parcels until the cloud acknowledges them."""
 
-import logging
-from collections.abc import Iterable
+import secrets
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
 from pathlib import Path
+from typing import NamedTuple
 
-from msgspec.structs import replace
+import msgspec
 
 from spanward.database import open_database
-from spanward.times import readable
-from spanward.wire.frames import decode_frame
-from spanward.wire.messages import Batch, decode_batch, encode
-
-log = logging.getLogger(__name__)
+from spanward.wire.messages import Parcel
 
 MIGRATIONS = [
-    """CREATE TABLE batches (
-        position INTEGER PRIMARY KEY AUTOINCREMENT,
-        id INTEGER NOT NULL UNIQUE,
-        structure TEXT NOT NULL,
-        has_frames INTEGER NOT NULL,
-        payload BLOB NOT NULL
+    """
+    CREATE TABLE outbox (stream INTEGER NOT NULL, last_number INTEGER NOT NULL);
+    CREATE TABLE structures (name TEXT PRIMARY KEY, last_report INTEGER);
+    CREATE TABLE checkpoints (structure TEXT PRIMARY KEY, body BLOB NOT NULL);
+    -- Frames as they came since the checkpoint, and whether all up to here had gone into reports and packs.
+    CREATE TABLE journal (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        structure TEXT NOT NULL, reported INTEGER NOT NULL, packed INTEGER NOT NULL, frames BLOB NOT NULL
     );
-    CREATE INDEX batches_with_frames ON batches (position) WHERE has_frames"""
+    CREATE INDEX journal_by_structure ON journal (structure, id);
+    CREATE TABLE parcels (
+        number INTEGER PRIMARY KEY, structure TEXT NOT NULL, lane INTEGER NOT NULL, after INTEGER,
+        start_ns INTEGER, end_ns INTEGER, body BLOB NOT NULL
+    );
+    CREATE INDEX parcels_in_turn ON parcels (structure, lane, number);
+    CREATE INDEX parcels_by_age ON parcels (lane, number)
+    """
 ]
 
 
+class Lane(IntEnum):
+    """In the order of sending."""
+
+    URGENT = 0  # a report with a jolt
+    REPORT = 1
+    SAMPLES = 2
+    KEPT = 3  # samples that go up only if they are asked for
+
+
+class Entry(NamedTuple):
+    frames: list[bytes]
+    reported: bool
+    packed: bool
+
+
+class Sealed(NamedTuple):
+    lane: Lane
+    body: bytes
+    start_ns: int | None = None
+    end_ns: int | None = None
+
+
 class Outbox:
-    def __init__(self, path: Path, cap_bytes: int) -> None:
+    """Writes join the caller's `transaction`."""
+
+    def __init__(self, path: Path) -> None:
+        self.changed: set[str] = set()  # structures that may have more to send
         self._database = open_database(path, MIGRATIONS)
-        self._cap_bytes = cap_bytes
-        (self.size_bytes,) = self._database.execute("SELECT coalesce(sum(length(payload)), 0) FROM batches").fetchone()
+        self._execute = self._database.execute
+        with self._database:
+            self._execute(
+                "INSERT INTO outbox SELECT ?, 0 WHERE NOT EXISTS (SELECT * FROM outbox)", (secrets.randbits(32),)
+            )
+        (self.stream,) = self._execute("SELECT stream FROM outbox").fetchone()
+        sizes = self._execute("SELECT lane, sum(length(body)) FROM parcels GROUP BY lane")
+        self._bytes = dict.fromkeys(Lane, 0) | dict(sizes)
 
     def close(self) -> None:
         self._database.close()
 
-    def put(self, batches: Iterable[tuple[str, Batch]]) -> None:
-        rows = [(batch.id, structure, bool(batch.frames), encode(batch)) for structure, batch in batches]
-        with self._database:
-            self._database.executemany("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?)", rows)
-            self.size_bytes += sum(len(row[-1]) for row in rows)
-            while self.size_bytes > self._cap_bytes and self._give_up_oldest_frames():
-                pass
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        before = dict(self._bytes)
+        try:
+            with self._database:
+                yield
+        except BaseException:
+            self._bytes = before
+            raise
 
-    def after(self, position: int, most: int) -> list[tuple[int, int, str, bytes]]:
-        """Position, id, structure and payload of the next batches."""
-        return self._database.execute(
-            "SELECT position, id, structure, payload FROM batches WHERE position > ? ORDER BY position LIMIT ?",
-            (position, most),
-        ).fetchall()
+    @property
+    def size_bytes(self) -> int:
+        return sum(self._bytes.values())
 
-    def free(self, ids: Iterable[int]) -> None:
-        with self._database:
-            for batch in ids:
-                freed = self._database.execute("DELETE FROM batches WHERE id = ? RETURNING length(payload)", (batch,))
-                self.size_bytes -= sum(size for (size,) in freed)
+    @property
+    def backlog_bytes(self) -> int:
+        return self.size_bytes - self._bytes[Lane.KEPT]
 
-    def _give_up_oldest_frames(self) -> bool:
-        """Events are small and cannot be made again without the samples, so they stay."""
-        oldest = self._database.execute(
-            "SELECT position, structure, payload FROM batches WHERE has_frames ORDER BY position LIMIT 1"
-        ).fetchone()
-        if oldest is None:
-            return False
-        position, structure, payload = oldest
-        batch = decode_batch(payload)
-        kept = encode(replace(batch, frames=[])) if batch.events else b""
-        if kept:
-            self._database.execute(
-                "UPDATE batches SET has_frames = 0, payload = ? WHERE position = ?", (kept, position)
-            )
-        else:
-            self._database.execute("DELETE FROM batches WHERE position = ?", (position,))
-        self.size_bytes -= len(payload) - len(kept)
-        first, last = decode_frame(batch.frames[0]).trace, decode_frame(batch.frames[-1]).trace
-        log.error(
-            "The outbox is full: gave up %d frames of %s, %s to %s",
-            len(batch.frames),
-            structure,
-            readable(first.start_ns),
-            readable(last.end_ns),
+    @property
+    def reusable_bytes(self) -> int:
+        """Room in the file that acknowledged parcels have left."""
+        return self._execute(
+            "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+        ).fetchone()[0]
+
+    def structures(self) -> list[str]:
+        return [name for (name,) in self._execute("SELECT name FROM structures")]
+
+    def checkpoint(self, structure: str) -> bytes | None:
+        row = self._execute("SELECT body FROM checkpoints WHERE structure = ?", (structure,)).fetchone()
+        return row[0] if row else None
+
+    def save_checkpoint(self, structure: str, body: bytes) -> None:
+        self._execute("REPLACE INTO checkpoints VALUES (?, ?)", (structure, body))
+        self._execute("DELETE FROM journal WHERE structure = ?", (structure,))
+
+    def journal(self, structure: str) -> Iterator[Entry]:
+        rows = self._execute(
+            "SELECT frames, reported, packed FROM journal WHERE structure = ? ORDER BY id", (structure,)
         )
-        return True
+        return (Entry(msgspec.msgpack.decode(frames), reported, packed) for frames, reported, packed in rows)
+
+    def add_to_journal(self, structure: str, entry: Entry) -> None:
+        row = structure, entry.reported, entry.packed, msgspec.msgpack.encode(entry.frames)
+        self._execute("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?)", row)
+
+    def put(self, structure: str, parcels: Iterable[Sealed]) -> None:
+        self._execute("INSERT OR IGNORE INTO structures VALUES (?, NULL)", (structure,))
+        for lane, body, start_ns, end_ns in parcels:
+            # Numbers keep up with the clock, so that an outbox restored from a disk image repeats none.
+            ((number,),) = self._execute(
+                "UPDATE outbox SET last_number = max(last_number + 1, ?) RETURNING last_number",
+                (time.time_ns() // 1000,),
+            )
+            after = None
+            if lane <= Lane.REPORT:
+                ((after,),) = self._execute("SELECT last_report FROM structures WHERE name = ?", (structure,))
+                self._execute("UPDATE structures SET last_report = ? WHERE name = ?", (number, structure))
+            row = number, structure, lane, after, start_ns, end_ns, body
+            self._execute("INSERT INTO parcels VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            self._bytes[lane] += len(body)
+        self.changed.add(structure)
+
+    def release(self, structure: str, periods_ns: Iterable[tuple[int, int]]) -> None:
+        """Have the kept samples of these periods sent."""
+        for since_ns, until_ns in periods_ns:
+            released = self._execute(
+                "UPDATE parcels SET lane = ? WHERE structure = ? AND lane = ? AND start_ns < ? AND end_ns > ? "
+                "RETURNING length(body)",
+                (Lane.SAMPLES, structure, Lane.KEPT, until_ns, since_ns),
+            )
+            size = sum(size for (size,) in released)
+            self._bytes[Lane.KEPT] -= size
+            self._bytes[Lane.SAMPLES] += size
+        self.changed.add(structure)
+
+    def holds_from_ns(self, structure: str) -> int | None:
+        row = self._execute(
+            "SELECT start_ns FROM parcels WHERE structure = ? AND lane = ? ORDER BY number LIMIT 1",
+            (structure, Lane.KEPT),
+        ).fetchone()
+        return row[0] if row else None
+
+    def waiting(self, structure: str, lane: Lane, most: int) -> list[int]:
+        """Numbers, oldest first."""
+        rows = self._execute(
+            "SELECT number FROM parcels WHERE structure = ? AND lane = ? ORDER BY number LIMIT ?",
+            (structure, lane, most),
+        )
+        return [number for (number,) in rows]
+
+    def parcel(self, structure: str, number: int) -> Parcel:
+        ((after, body),) = self._execute("SELECT after, body FROM parcels WHERE number = ?", (number,))
+        held = [first for lane in (Lane.URGENT, Lane.REPORT) for first in self.waiting(structure, lane, 1)]
+        return Parcel(1, self.stream, number, after if after and min(held) < number else None, body)
+
+    def free(self, structure: str, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            for lane, size in self._execute(
+                "DELETE FROM parcels WHERE number = ? AND structure = ? RETURNING lane, length(body)",
+                (number, structure),
+            ):
+                self._bytes[lane] -= size
+        self.changed.add(structure)
+
+    def drop_oldest(self, lane: Lane) -> tuple[str, bytes] | None:
+        """Its structure and body."""
+        row = self._execute(
+            "SELECT number, structure, body FROM parcels WHERE lane = ? ORDER BY number LIMIT 1", (lane,)
+        ).fetchone()
+        if row:
+            self.free(row[1], [row[0]])
+        return row[1:] if row else None

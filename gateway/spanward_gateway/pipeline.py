@@ -1,7 +1,7 @@
 """One structure's frames in, events out. No I/O and no clock: the daemon and replay both run this."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -14,9 +14,8 @@ from spanward.detect.thermal import Deck, follow
 from spanward.detect.windows import Trigger, Window, Windower
 from spanward.errors import InputError
 from spanward.wire.frames import Frame
-from spanward.wire.messages import Event, Result
-
-MAX_NODES = 1000
+from spanward.wire.messages import MAX_NODES, Event, Result
+from spanward_gateway.sequences import Place, Sequences
 
 Onlooker = Callable[[Window, Result, Array | None], None]  # sees each window, with the network's input
 
@@ -25,9 +24,16 @@ Onlooker = Callable[[Window, Result, Array | None], None]  # sees each window, w
 class _Node:
     windower: Windower
     jolts: JoltWatch
-    boot: int
-    sequence: int  # the highest so far
+    sequences: Sequences = field(default_factory=Sequences)
     deck: Deck | None = None
+
+
+@dataclass
+class PipelineState:
+    """Storing this is enough to resume."""
+
+    collector: Collector | None
+    nodes: dict[str, _Node] = field(default_factory=dict)
 
 
 class Pipeline:
@@ -40,13 +46,18 @@ class Pipeline:
         onlooker: Onlooker | None = None,
     ) -> None:
         """Without a model, windows are found but get no verdict. `threshold_g` fixes the threshold."""
-        self.repeated = 0  # frames that came twice or late
-        self.missed = 0
+        self.state = PipelineState(Collector() if surveys else None)
         self._threshold_g = threshold_g
-        self._collector = Collector() if surveys else None
         self._onlooker = onlooker
-        self._nodes: dict[str, _Node] = {}
         self.use(model)
+
+    @property
+    def model_id(self) -> str | None:
+        return self.model.id if self.model else None
+
+    def resume(self, state: PipelineState) -> None:
+        self.state = state
+        self.use(self.model)
 
     def use(self, model: Model | None) -> None:
         """Windows under way carry on, unless the new model cuts them differently."""
@@ -55,41 +66,47 @@ class Pipeline:
         self._trigger = model.description.trigger if model else Trigger()
         if self._threshold_g is not None:
             self._trigger = replace(self._trigger, threshold_g=self._threshold_g)
-        for name, node in self._nodes.items():
+        for name, node in self.state.nodes.items():
             node.jolts.teach(self._usual_levels_g(name))
             if node.windower.trigger != self._trigger:
                 node.windower = Windower(self._trigger)
 
+    def place(self, frame: Frame) -> Place:
+        return self._sequences(frame).place(frame)
+
+    def last_sequence(self, frame: Frame) -> int:
+        """The last that was taken from the boot of `frame`, which has been pushed or is a repeat."""
+        return self._sequences(frame).last(frame) or frame.sequence
+
     def push(self, frame: Frame) -> list[Event]:
         trace = frame.trace
-        node = self._nodes.get(trace.node) or self._new_node(frame)
-        if frame.boot != node.boot:
-            trace = replace(trace, after_gap=True)
-        elif frame.sequence <= node.sequence:
-            self.repeated += 1
+        node = self.state.nodes.get(trace.node) or self._new_node(trace.node)
+        if node.sequences.place(frame) is Place.REPEAT:
             return []
-        elif frame.sequence > node.sequence + 1:
-            self.missed += frame.sequence - node.sequence - 1
-            trace = replace(trace, after_gap=True)
-        node.boot, node.sequence = frame.boot, frame.sequence
-        events: list[Event] = [*node.jolts.push(trace)]
+        unbroken, gap = node.sequences.take(frame)
+        trace = trace if unbroken else replace(trace, after_gap=True)
+        events: list[Event] = [gap] if gap else []
+        events += node.jolts.push(trace)
         for window in node.windower.push(trace):
             events.append(self._result(window, node))
-        if self._collector:
-            events += self._surveys(self._collector.push(trace))
+        if self.state.collector:
+            events += self._surveys(self.state.collector.push(trace))
         return events
 
     def finish(self) -> list[Event]:
         """Survey what is left at the end of a recording."""
-        return self._surveys(self._collector.finish()) if self._collector else []
+        return self._surveys(self.state.collector.finish()) if self.state.collector else []
 
-    def _new_node(self, frame: Frame) -> _Node:
-        name = frame.trace.node
-        if len(self._nodes) == MAX_NODES:
+    def _sequences(self, frame: Frame) -> Sequences:
+        node = self.state.nodes.get(frame.trace.node)
+        return node.sequences if node else Sequences()
+
+    def _new_node(self, name: str) -> _Node:
+        if len(self.state.nodes) == MAX_NODES:
             raise InputError(f"a structure can have at most {MAX_NODES} nodes")
-        jolts = JoltWatch(self._usual_levels_g(name))
-        self._nodes[name] = _Node(Windower(self._trigger), jolts, frame.boot, frame.sequence - 1)
-        return self._nodes[name]
+        node = self.state.nodes[name] = _Node(Windower(self._trigger), JoltWatch())
+        node.jolts.teach(self._usual_levels_g(name))
+        return node
 
     def _usual_levels_g(self, node: str) -> dict[str, float]:
         return {c.axis: c.level_g for c in self._usual[node].channels} if node in self._usual else {}

@@ -1,47 +1,69 @@
-"""Sending the outbox. MQTT's own acknowledgement says only that a broker has a message, so it is not used."""
+"""Sending one structure's parcels. MQTT's own acknowledgement says only that a broker has one, so it is not used."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 
-from spanward.wire.messages import Ack
-from spanward_gateway.outbox import Outbox
+from spanward.wire import topics
+from spanward.wire.messages import encode
+from spanward_gateway.outbox import Lane, Outbox
 
-_IN_FLIGHT = 16
+Send = Callable[[str, bytes, bool], object]  # topic, payload, and whether an earlier try went unanswered
+
+_MOST_PARCELS = 128
+_MOST_BYTES = 1 << 20
+_QUEUEING_S = 0.7  # how long parcels may wait on the way; an alarm has to wait as long behind them
 _PATIENCE_S = 3.0
-_LONGEST_PATIENCE_S = 30.0
+_LONGEST_PATIENCE_S = 15.0
 
 
 class Uplink:
-    """Keeps a few batches in flight. When answers stop, it starts over with the oldest, alone."""
+    """As much is in flight as the link carries without a queue. When answers stop, it tries the oldest, alone."""
 
-    def __init__(self, outbox: Outbox, send: Callable[[str, bytes], object]) -> None:
+    def __init__(self, structure: str, outbox: Outbox, send: Send) -> None:
+        self._structure = structure
         self._outbox = outbox
         self._send = send
-        self._patience_s = _PATIENCE_S
+        self._latest_s = 0.0  # round trip
         self.start_over()
 
-    def start_over(self) -> None:
-        self._in_flight: dict[int, float] = {}  # id: when it was sent
-        self._position = 0
-        self._allowed = 1
-        self._answered_s = 0.0
+    def start_over(self, patience_s: float = _PATIENCE_S) -> None:
+        self._patience_s = patience_s
+        self._in_flight: dict[int, tuple[float, int]] = {}  # by number: when it was sent, and its size
+        self._allowed_bytes = 1.0
+        self._answered_s = -math.inf
+        self._quickest_s = math.inf
+        self._outbox.changed.add(self._structure)
 
-    def acknowledged(self, ack: Ack, now_s: float) -> None:
-        self._outbox.free(ack.batches)
+    def acknowledged(self, numbers: Iterable[int], now_s: float) -> None:
         oldest = next(iter(self._in_flight), None)
-        for batch in ack.batches:
-            self._in_flight.pop(batch, None)
-        # Answers to later batches must not hide that an earlier one was lost.
+        for number in numbers:
+            if number in self._in_flight:
+                sent_s, size = self._in_flight.pop(number)
+                self._latest_s = now_s - sent_s
+                self._quickest_s = min(self._quickest_s, self._latest_s)
+                growth = size if self._latest_s < self._quickest_s + _QUEUEING_S else -size / 2
+                self._allowed_bytes = min(max(self._allowed_bytes + growth, 1), _MOST_BYTES)
+        # Answers to later parcels must not hide that an earlier one was lost.
         if oldest not in self._in_flight:
-            self._answered_s = now_s
-            self._allowed, self._patience_s = _IN_FLIGHT, _PATIENCE_S
+            self._answered_s, self._patience_s = now_s, _PATIENCE_S
 
     def pump(self, now_s: float) -> None:
-        oldest_s = next(iter(self._in_flight.values()), now_s)
-        if now_s - max(oldest_s, self._answered_s) > self._patience_s:
-            self._patience_s = min(2 * self._patience_s, _LONGEST_PATIENCE_S)
-            self.start_over()
-        room = self._allowed - len(self._in_flight)
-        for position, batch, structure, payload in self._outbox.after(self._position, max(room, 0)):
-            self._send(structure, payload)
-            self._in_flight[batch] = now_s
-            self._position = position
+        oldest_s, _ = next(iter(self._in_flight.values()), (now_s, 0))
+        if now_s - max(oldest_s, self._answered_s) > self._patience_s + min(self._latest_s, _LONGEST_PATIENCE_S):
+            self.start_over(min(2 * self._patience_s, _LONGEST_PATIENCE_S))
+        if self._structure not in self._outbox.changed:
+            return
+        self._outbox.changed.remove(self._structure)
+        room_bytes = self._allowed_bytes - sum(size for _, size in self._in_flight.values())
+        for lane in (Lane.URGENT, Lane.REPORT, Lane.SAMPLES):
+            # Jolts wait for nothing but each other, so that the cloud dates the alarm from the first.
+            for number in self._outbox.waiting(self._structure, lane, 1 if lane is Lane.URGENT else _MOST_PARCELS):
+                if number in self._in_flight:
+                    continue
+                if lane is not Lane.URGENT and (room_bytes <= 0 or len(self._in_flight) >= _MOST_PARCELS):
+                    return
+                payload = encode(self._outbox.parcel(self._structure, number))
+                topic = topics.samples if lane is Lane.SAMPLES else topics.report
+                self._send(topic(self._structure), payload, self._patience_s > _PATIENCE_S)
+                self._in_flight[number] = now_s, len(payload)
+                room_bytes -= len(payload)

@@ -4,22 +4,17 @@ import heapq
 import secrets
 import threading
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
-from paho.mqtt.client import MQTTMessageInfo
 
 from spanward.settings import Broker
 from spanward.times import DATED_FROM_NS, HOUR_NS, SECOND_NS, from_datetime
 from spanward.traces import Trace
-from spanward.wire import topics
-from spanward.wire.client import Link
-from spanward.wire.frames import Frame, Framer, encode_frame
+from spanward.wire.frames import Frame, Framer
+from spanward_sim.nodes import Nodes
 from spanward_sim.scenario import Scenario
 from spanward_sim.simulation import Simulation
-
-_UNCONFIRMED_FRAMES = 200
 
 
 def simulated(scenario: Scenario, speed: float) -> dict[str, Simulation]:
@@ -56,7 +51,9 @@ def frames_by_time(traces: Iterable[Trace], boot: int) -> Iterator[Frame]:
     yield from (frame for _, _, frame in sorted(waiting))
 
 
-def play(structures: Mapping[str, Iterable[Trace]], broker: Broker, speed: float, stop: threading.Event) -> int:
+def play(
+    structures: Mapping[str, Iterable[Trace]], broker: Broker, speed: float, receipts: bool, stop: threading.Event
+) -> int:
     """Publish until the traces end or `stop` is set, and return the number of frames.
 
     Time runs at `speed` until it catches up with the present: no frame leaves before its last sample is due.
@@ -64,33 +61,20 @@ def play(structures: Mapping[str, Iterable[Trace]], broker: Broker, speed: float
     boot = secrets.randbits(32)
 
     def addressed(structure: str) -> Iterator[tuple[int, str, Frame]]:
-        for frame in frames_by_time(structures[structure], boot):
-            yield frame.trace.end_ns, topics.frame(structure, frame.trace.node), frame
+        return ((frame.trace.end_ns, structure, frame) for frame in frames_by_time(structures[structure], boot))
 
-    unconfirmed: deque[MQTTMessageInfo] = deque()
     origin: tuple[int, float] | None = None
     published = 0
-    with Link(broker, f"spanward-sim-{boot:08x}") as link:
-        for due_ns, topic, frame in heapq.merge(*map(addressed, structures), key=lambda item: item[0]):
-            while not (link.ready.is_set() or stop.wait(0.05)):
-                origin = None  # no rush to make up for an outage
+    with Nodes(broker, boot, receipts, stop) as nodes:
+        for due_ns, structure, frame in heapq.merge(*map(addressed, structures), key=lambda item: item[0]):
             origin = origin or (due_ns, time.monotonic())
             paced_s = origin[1] + (due_ns - origin[0]) / SECOND_NS / speed - time.monotonic()
-            if paced_s < -1:
-                origin = None  # nor for a stall
-            if stop.wait(max(paced_s, (due_ns - time.time_ns()) / SECOND_NS, 0)):
+            if paced_s < -1 and speed > 1:
+                origin = None  # no rush to make up for an outage, unless the nodes are live
+            nodes.idle(max(paced_s, (due_ns - time.time_ns()) / SECOND_NS))
+            if stop.is_set():
                 break
-            unconfirmed.append(link.publish(topic, encode_frame(frame), qos=1))
+            nodes.publish(structure, frame)
             published += 1
-            _wait_for_broker(unconfirmed, _UNCONFIRMED_FRAMES, stop)
-        _wait_for_broker(unconfirmed, 0, stop)
+        nodes.finish()
     return published
-
-
-def _wait_for_broker(unconfirmed: deque[MQTTMessageInfo], allowed: int, stop: threading.Event) -> None:
-    while len(unconfirmed) > allowed and not stop.is_set():
-        # paho keeps and resends a frame that met a lost connection, but can no longer report on it.
-        if unconfirmed[0].rc or unconfirmed[0].is_published():
-            unconfirmed.popleft()
-        else:
-            unconfirmed[0].wait_for_publish(0.2)

@@ -160,6 +160,7 @@ class Scenario(Settings, frozen=True):
     start: datetime | None = None
     duration_h: Positive | None = None
     speed: Annotated[float, Meta(gt=0, le=1e6)] = 1.0
+    receipts: bool = True
     record_min: Positive | None = None
     every_min: Positive | None = None
     bridges: Annotated[tuple[Bridge, ...], Meta(min_length=1)] = (Bridge(),)

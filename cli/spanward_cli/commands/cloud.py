@@ -10,4 +10,4 @@ def run(config_file: ConfigFile = None) -> None:
     config = load_config(config_file)
     from spanward_cloud.daemon import run_cloud
 
-    run_cloud(config.cloud, config.gateway.uplink or config.mqtt, config.structures, config.data_dir / "cloud", stop)
+    run_cloud(config.cloud, config.cloud_broker, config.structures, config.cloud_dir, stop)

@@ -60,10 +60,11 @@ def run(
         if not is_id(structure):
             raise InputError(f"--structure must be {ID_RULE}")
         recording = Recording(trace, read)
-        frames = player.play({structure: player.playable(recording, speed, retime)}, config.mqtt, speed, stop)
+        played = {structure: player.playable(recording, speed, retime)}
+        frames = player.play(played, config.mqtt, speed, config.sim.receipts, stop)
         print_notes(recording.notes)
     else:
-        frames = player.play(player.simulated(config.sim, speed), config.mqtt, speed, stop)
+        frames = player.play(player.simulated(config.sim, speed), config.mqtt, speed, config.sim.receipts, stop)
     if as_json:
         print_json({"frames": frames})
     else:

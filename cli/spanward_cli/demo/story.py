@@ -25,7 +25,8 @@ _PATIENCE_S = 300
 
 _SITE = """
 data_dir = "data"
-mqtt.port = {broker_port}
+mqtt = {{port = {broker_port}, version = 3}}
+gateway.batch_s = 1
 cloud.console_port = {console_port}
 
 [[structures]]

@@ -24,10 +24,14 @@ class ImpactWatch(msgspec.Struct):
     hardest: dict[str, Jolt] = {}  # by node
 
     def jolt(self, jolt: Jolt) -> None:
-        self.first_ns = self.first_ns or jolt.end_ns
-        self.last_ns, self.after = jolt.end_ns, []
+        self.first_ns = min(self.first_ns or jolt.end_ns, jolt.end_ns)
+        self.last_ns, self.after = max(self.last_ns, jolt.end_ns), []
         if jolt.node not in self.hardest or jolt.peak_g > self.hardest[jolt.node].peak_g:
             self.hardest[jolt.node] = jolt
+
+    def covers(self, jolt: Jolt) -> bool:
+        """Whether it would join the alarm that is open."""
+        return self.first_ns is not None and jolt.end_ns - self.last_ns <= _LASTS_NS
 
     def take(self, survey: Survey) -> None:
         if self.first_ns and self.after and survey.end_ns - self.last_ns > _LASTS_NS:

@@ -1,17 +1,21 @@
 """The four watches of a structure, the alarms that follow from their findings, and its state."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import msgspec
 from msgspec.structs import replace
 
+from spanward.detect.intervals import INTERVAL_S
 from spanward.detect.model import Description, Model
-from spanward.wire.messages import Event, Jolt, Result, Survey
+from spanward.times import DATED_FROM_NS, HOUR_NS, SECOND_NS
+from spanward.wire.messages import Event, Gap, Jolt, Result, Survey
 from spanward_cloud.alarms import Alarm, Finding, State
 from spanward_cloud.monitor.impact import ImpactWatch
 from spanward_cloud.monitor.sensors import SensorWatch
 from spanward_cloud.monitor.structural import EVIDENCE_LASTS_NS, WATCH_FROM, Assessment, StructuralWatch
 from spanward_cloud.monitor.tilt import TiltWatch
+
+_ASIDE_LASTS_NS = 24 * HOUR_NS
 
 
 class NodeStatus(msgspec.Struct, frozen=True):
@@ -43,6 +47,10 @@ class Monitor(msgspec.Struct):
     impact: ImpactWatch = msgspec.field(default_factory=ImpactWatch)
     tilt: TiltWatch = msgspec.field(default_factory=TiltWatch)
     alarms: dict[str, Alarm] = {}  # those that are open, by cause
+    surveyed_ns: int = 0  # the end of the latest survey
+    early: Alarm | None = None  # of a jolt that has overtaken a backlog
+    aside: "Monitor | None" = None  # judges what comes out of its time, so that the present's evidence stands
+    aside_ns: int = 0  # `surveyed_ns` when it was last used
 
     def use(self, model: str | None) -> None:
         """Evidence is measured from one model's baseline, so it starts afresh. Open alarms stay until refuted."""
@@ -51,17 +59,55 @@ class Monitor(msgspec.Struct):
             self.structural = StructuralWatch(finding=self.structural.finding)
             self.tilt = TiltWatch(finding=self.tilt.finding)
 
-    def weigh(self, event: Event, model: Model | None) -> list[Alarm]:
+    def is_late(self, event: Event) -> bool:
+        """Whether the structure has been surveyed since: old data has arrived, or a clock has jumped back."""
+        return event.end_ns <= self.surveyed_ns - (0 if isinstance(event, Survey) else INTERVAL_S * SECOND_NS)
+
+    def weigh(self, event: Event, model: Model | None, aside: bool = False) -> list[Alarm]:
         """Take in an event of a gateway that runs `model`. Returns the alarms that it raises, changes or clears."""
+        if isinstance(event, Jolt) and self._is_faulty(event.node):
+            changed = []
+        elif aside:
+            self.aside, self.aside_ns = self.aside or Monitor(self.structure), self.surveyed_ns
+            changed = _grave(self.aside.weigh(event, model))
+        else:
+            changed = self._weigh(event, model)
+        if self.aside and self.surveyed_ns - self.aside_ns > _ASIDE_LASTS_NS:
+            past, self.aside = self.aside, None
+            changed += [replace(a, cleared_ns=max(past.surveyed_ns, a.raised_ns)) for a in _grave(past.alarms.values())]
+        if self.early and isinstance(event, Jolt) and event.end_ns == self.early.raised_ns:
+            early, self.early = self.early, None
+            if early.id not in (alarm.id for alarm in self.open_alarms()):  # an earlier alarm or a fault covers it
+                changed.append(replace(early, cleared_ns=event.end_ns))
+        return changed
+
+    def warn(self, jolt: Jolt) -> list[Alarm]:
+        """Raise the alarm of a jolt at once, though the events before it have not come. Weigh it in its turn too."""
+        if self.early or self._is_faulty(jolt.node) or self.impact.covers(jolt):
+            return []
+        watch = ImpactWatch()
+        watch.jolt(jolt)
+        self.early = Alarm(self.structure, "impact", jolt.end_ns, watch.finding) if watch.finding else None
+        return [self.early] if self.early else []
+
+    def open_alarms(self) -> list[Alarm]:
+        past = _grave(self.aside.alarms.values()) if self.aside else []
+        return [*self.alarms.values(), *past, *([self.early] if self.early else [])]
+
+    def _is_faulty(self, node: str) -> bool:
+        return node in self.sensors and self.sensors[node].finding is not None
+
+    def _weigh(self, event: Event, model: Model | None) -> list[Alarm]:
         self.use(model.id if model else None)
         match event:
+            case Gap():
+                return []
             case Result():
                 if event.verdict and event.verdict.model == self.model:
                     self.structural.hold(event)
                 return []
             case Jolt():
-                if not (event.node in self.sensors and self.sensors[event.node].finding):
-                    self.impact.jolt(event)
+                self.impact.jolt(event)
             case Survey():
                 self._take(event, model.description if model else None)
         findings: dict[str, Finding | None] = dict.fromkeys(self.alarms)
@@ -70,6 +116,7 @@ class Monitor(msgspec.Struct):
         return [alarm for cause, found in findings.items() if (alarm := self._settle(cause, found, event.end_ns))]
 
     def _take(self, survey: Survey, described: Description | None) -> None:
+        self.surveyed_ns = survey.end_ns
         healths = {health.node: health for health in survey.nodes}
         for node in sorted({*self.sensors, *healths, *(described.nodes if described else ())}):
             self.sensors.setdefault(node, SensorWatch(survey.start_ns)).take(node, healths.get(node), survey)
@@ -104,7 +151,7 @@ class Monitor(msgspec.Struct):
         """`silent` names the nodes from which data is overdue, which only a wall clock can tell."""
         nodes = [self._node_status(node, node in silent) for node in sorted({*self.heard_ns, *self.sensors, *silent})]
         assessment = self.structural.assessment
-        grave = [alarm for alarm in self.alarms.values() if alarm.finding.kind != "sensor"]
+        grave = _grave(self.open_alarms())
         sound = sum(node.sound for node in nodes)
         ages_ns = [abs(node.heard_ns - assessment.time_ns) for node in nodes if node.sound and node.heard_ns]
         if grave:
@@ -127,16 +174,23 @@ class Monitor(msgspec.Struct):
             state, reason = State.NO_CHANGE, "it vibrates as it did when it was commissioned"
         if 0 < sound < len(nodes) and not grave:
             reason += f"; {len(nodes) - sound} of {len(nodes)} nodes are left out"
-        return Status(self.structure, state, reason, self.model, assessment, list(self.alarms.values()), nodes)
+        return Status(self.structure, state, reason, self.model, assessment, self.open_alarms(), nodes)
 
     def _node_status(self, node: str, silent: bool) -> NodeStatus:
         sensor, network = self.sensors.get(node), self.structural.networks.get(node)
         trouble: str | None
         if silent:
             trouble = "no data"
+        elif self.heard_ns.get(node, DATED_FROM_NS) < DATED_FROM_NS <= self.surveyed_ns:
+            trouble = "its clock has lost the date"
         elif sensor and sensor.fault:
             trouble = sensor.fault.detail
         else:
             trouble = f"was {sensor.finding.gist}; waiting for clean records" if sensor and sensor.finding else None
         evidence = network.evidence if network else None
         return NodeStatus(node, trouble is None, trouble or "working", evidence, self.heard_ns.get(node))
+
+
+def _grave(alarms: Iterable[Alarm]) -> list[Alarm]:
+    """Those about the structure itself."""
+    return [alarm for alarm in alarms if alarm.finding.kind != "sensor"]

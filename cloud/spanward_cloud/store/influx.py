@@ -18,9 +18,19 @@ from spanward_cloud.workers import Outage
 log = logging.getLogger(__name__)
 
 _HEARTBEAT_S = 5.0
-_FRAMES_PER_WRITE = 200
+_SAMPLES_PER_WRITE = 20_000
 _ROWS_PER_WRITE = 2000
-_SURVEYS_PER_WRITE = 100
+_TABLES = (
+    ("results", _ROWS_PER_WRITE, lines.result_line),
+    ("surveys", 100, lines.survey_lines),
+    ("gaps", _ROWS_PER_WRITE, lines.gap_line),
+)
+_START_OVER = "influxdb starts over"
+
+
+def start_over(record: Record) -> None:
+    """Have the feed write everything again. It rewinds its own cursors, so this is safe while it runs."""
+    record.move_cursor(_START_OVER, 1)
 
 
 class InfluxFeed:
@@ -30,16 +40,20 @@ class InfluxFeed:
         self._settings = settings
         self._statuses = statuses
         self._heartbeat_due_s = 0.0
+        self._created = False  # the database, which is therefore empty
 
     def step(self, record: Record) -> bool:
         """Write some of what is new, the most urgent first. Returns whether there was any."""
+        if self._created or record.cursor(_START_OVER):
+            record.rewind("influxdb")
+            self._created = False
         busy = self._urgent(record)
-        for frames in frames_after(record, record.cursor("influxdb frames"), _FRAMES_PER_WRITE):
+        for frames in frames_after(record, record.cursor("influxdb frames"), _SAMPLES_PER_WRITE):
             self._write(lines.frame_lines(frames))
             record.move_cursor("influxdb frames", frames[-1].id)
             self._urgent(record)
             busy = True
-        return busy
+        return busy or self._created
 
     def _urgent(self, record: Record) -> bool:
         if time.monotonic() >= self._heartbeat_due_s:
@@ -50,13 +64,13 @@ class InfluxFeed:
         if changes := record.alarm_changes(record.cursor("influxdb alarms"), _ROWS_PER_WRITE):
             self._write("".join(lines.alarm_line(alarm) for _, alarm in changes).encode())
             record.move_cursor("influxdb alarms", changes[-1][0])
-        if results := record.results(record.cursor("influxdb results"), _ROWS_PER_WRITE):
-            self._write("".join(map(lines.result_line, results)).encode())
-            record.move_cursor("influxdb results", results[-1]["id"])
-        if surveys := record.surveys(record.cursor("influxdb surveys"), _SURVEYS_PER_WRITE):
-            self._write("".join(lines.survey_lines(*survey[1:]) for survey in surveys).encode())
-            record.move_cursor("influxdb surveys", surveys[-1][0])
-        return bool(changes or results or surveys)
+        busy = bool(changes)
+        for table, most, to_lines in _TABLES:
+            if rows := record.rows_after(table, record.cursor(f"influxdb {table}"), most):
+                self._write("".join(map(to_lines, rows)).encode())
+                record.move_cursor(f"influxdb {table}", rows[-1]["id"])
+                busy = True
+        return busy
 
     def _write(self, body: bytes, may_create: bool = True) -> None:
         if not body:
@@ -73,6 +87,7 @@ class InfluxFeed:
                 log.error("InfluxDB refused some lines for good: %.300s", error.body)
             elif error.status == 404 and may_create:
                 self._create_database()
+                self._created = True
                 self._write(body, may_create=False)
             else:
                 raise Outage(f"HTTP {error.status} {error.reason}") from error

@@ -4,15 +4,19 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
+from spanward.times import SECOND_NS
 from spanward.traces import Trace
 from spanward.wire.messages import Survey
 from spanward_cloud.alarms import Alarm
 from spanward_cloud.monitor import Assessment, Status
 from spanward_cloud.store.archive import Stored
+from spanward_cloud.store.coverage import Fit
 
 Value = str | float | int | None
 
@@ -30,11 +34,24 @@ def _field(value: str | float | int) -> str:
     return f"{value}i" if isinstance(value, int) else repr(value)
 
 
+def _beside(time_ns: int, number: int) -> int:
+    """InfluxDB keeps one point for each time, so a newcomer stands under a microsecond later."""
+    return time_ns + 1 + number % 997
+
+
+def _time_of(row: sqlite3.Row) -> int:
+    return _beside(row["end_ns"], row["id"]) if row["aside"] else row["end_ns"]
+
+
 def frame_lines(frames: Sequence[Stored]) -> bytes:
     """Every sample as its counts, and a summary of each frame for long ranges."""
     streams: dict[tuple[str, str, str, float], list[Trace]] = defaultdict(list)
-    for _, structure, frame in frames:
-        streams[structure, frame.trace.node, frame.trace.axes, frame.trace.scale_g].append(frame.trace)
+    for _, structure, fit, frame in frames:
+        trace = frame.trace
+        if fit is Fit.OVERLAPS:
+            trace = replace(trace, start_ns=_beside(trace.start_ns, frame.boot + frame.sequence))
+        if fit is not Fit.MISDATED:
+            streams[structure, trace.node, trace.axes, trace.scale_g].append(trace)
     parts = []
     for (structure, node, axes, scale_g), traces in streams.items():
         counts = np.concatenate([trace.counts for trace in traces])
@@ -57,17 +74,24 @@ def frame_lines(frames: Sequence[Stored]) -> bytes:
 def result_line(row: sqlite3.Row) -> str:
     names = ("rms_g", "threshold_g", "model", "score", "doubt")
     tags = {"node": row["node"], "structure": row["structure"]}
-    return line("window", tags, {name: row[name] for name in names}, row["end_ns"])
+    return line("window", tags, {name: row[name] for name in names}, _time_of(row))
 
 
-def survey_lines(structure: str, survey: Survey, assessment: Assessment | None) -> str:
-    tags = {"structure": structure}
+def gap_line(row: sqlite3.Row) -> str:
+    fields = {"seconds": (row["end_ns"] - row["start_ns"]) / SECOND_NS, "frames": row["frames"], "cause": row["cause"]}
+    return line("gap", {"node": row["node"], "structure": row["structure"]}, fields, row["start_ns"])
+
+
+def survey_lines(row: sqlite3.Row) -> str:
+    survey = msgspec.json.decode(row["body"], type=Survey)
+    assessment = msgspec.json.decode(row["assessment"], type=Assessment) if row["assessment"] else None
+    tags, time_ns = {"structure": row["structure"]}, _time_of(row)
     fields: dict[str, Value] = {"modes_found": len(survey.modes), "temperature_c": survey.temperature_c()}
     changes = assessment.changes if assessment else {}
     if assessment:
         fields |= {"lsnn": assessment.lsnn, "modes": assessment.modes, "doubt": assessment.doubt}
-    return line("survey", tags, fields, survey.end_ns) + "".join(
-        line("mode", {"mode_hz": mode} | tags, {"change": change}, survey.end_ns) for mode, change in changes.items()
+    return line("survey", tags, fields, time_ns) + "".join(
+        line("mode", {"mode_hz": mode} | tags, {"change": change}, time_ns) for mode, change in changes.items()
     )
 
 

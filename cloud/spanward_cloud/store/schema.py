@@ -5,25 +5,56 @@ from pathlib import Path
 
 from spanward.database import open_database
 
+NAME = "record.sqlite"
+
 MIGRATIONS = [
     """
-    -- Frames as they came, until they move to the archive.
-    CREATE TABLE frames (id INTEGER PRIMARY KEY AUTOINCREMENT, structure TEXT NOT NULL, payload BLOB NOT NULL);
-    -- The unbroken stretches of sequence numbers that the record holds. What lies between is missing.
+    -- Tells a record from its copies.
+    CREATE TABLE identity (id INTEGER NOT NULL, copy_of INTEGER);
+    INSERT INTO identity VALUES (random(), NULL);
+    -- New frames, until they move to the archive.
+    CREATE TABLE packs (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        structure TEXT NOT NULL, fit INTEGER NOT NULL, samples INTEGER NOT NULL, body BLOB NOT NULL
+    );
+    -- The unbroken stretches of frames that the record holds.
     CREATE TABLE coverage (
-        structure TEXT, node TEXT, boot INTEGER, first INTEGER, last INTEGER NOT NULL,
-        PRIMARY KEY (structure, node, boot, first)
-    ) WITHOUT ROWID;
-    -- Files written together share `last_id`, the highest frame id in any of them.
-    CREATE TABLE archive (path TEXT PRIMARY KEY, structure TEXT NOT NULL, last_id INTEGER NOT NULL);
+        structure TEXT NOT NULL, node TEXT NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,
+        boot INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL, misdated INTEGER NOT NULL
+    );
+    CREATE INDEX coverage_by_time ON coverage (structure, node, end_ns, start_ns);
+    -- What gateways have reported as lost. A late frame may yet fill it.
+    CREATE TABLE gaps (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        structure TEXT NOT NULL, node TEXT NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,
+        frames INTEGER, cause TEXT NOT NULL
+    );
+    CREATE INDEX gaps_by_time ON gaps (structure, end_ns);
+    -- Files written together share `last_id`, the highest pack id in any of them.
+    CREATE TABLE archive (
+        path TEXT PRIMARY KEY, structure TEXT NOT NULL, last_id INTEGER NOT NULL,
+        start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL
+    );
     CREATE INDEX archive_by_id ON archive (last_id);
-    -- Batches whose events have been weighed.
-    CREATE TABLE batches (gateway TEXT, id INTEGER, PRIMARY KEY (gateway, id)) WITHOUT ROWID;
+    CREATE INDEX archive_by_time ON archive (structure, end_ns, start_ns);
+    -- The last report weighed from each outbox, and those that wait for an earlier one.
+    CREATE TABLE streams (structure TEXT, stream INTEGER, last INTEGER NOT NULL, PRIMARY KEY (structure, stream));
+    CREATE TABLE early_reports (
+        structure TEXT, stream INTEGER, number INTEGER, after INTEGER NOT NULL, body BLOB NOT NULL,
+        PRIMARY KEY (structure, stream, number)
+    );
+    CREATE TABLE unreadable (topic TEXT NOT NULL, body BLOB NOT NULL);
+    CREATE TABLE wanted (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        structure TEXT NOT NULL, since_ns INTEGER NOT NULL, until_ns INTEGER NOT NULL,
+        UNIQUE (structure, since_ns, until_ns)
+    );
+    -- `aside` marks results and surveys that came out of their time.
     CREATE TABLE results (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         structure TEXT NOT NULL, node TEXT NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,
         rms_g REAL NOT NULL, threshold_g REAL NOT NULL, temperature_c REAL,
-        model TEXT, score REAL, doubt TEXT
+        model TEXT, score REAL, doubt TEXT, aside INTEGER NOT NULL
     );
     CREATE INDEX results_by_time ON results (structure, end_ns);
     CREATE TABLE jolts (
@@ -34,7 +65,7 @@ MIGRATIONS = [
     -- Each survey as JSON, with what the monitor made of it if there was a model.
     CREATE TABLE surveys (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
-        structure TEXT NOT NULL, end_ns INTEGER NOT NULL, assessment BLOB, body BLOB NOT NULL
+        structure TEXT NOT NULL, end_ns INTEGER NOT NULL, aside INTEGER NOT NULL, assessment BLOB, body BLOB NOT NULL
     );
     CREATE INDEX surveys_by_time ON surveys (structure, end_ns);
     -- Every state that an alarm has been in, as JSON. Its last row is its present.
@@ -50,6 +81,6 @@ MIGRATIONS = [
 
 def connect(folder: Path) -> sqlite3.Connection:
     """A connection belongs to the thread that opened it."""
-    database = open_database(folder / "record.sqlite", MIGRATIONS)
+    database = open_database(folder / NAME, MIGRATIONS)
     database.row_factory = sqlite3.Row
     return database

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -57,17 +57,17 @@ def _resampled(values_g: Floats, samples: int) -> Floats:
     return result
 
 
+@dataclass(eq=False)
 class Collector:
     """An interval starts with the data, so a logger's ten minutes in every hour stay in one piece.
 
     The majority of nodes sets the time: one wrong clock can neither stall an interval nor cut it short.
     """
 
-    def __init__(self, length_s: float = INTERVAL_S) -> None:
-        self._length_ns = round(length_s * SECOND_NS)
-        self._held: dict[str, list[Trace]] = {}
-        self._held_s: dict[str, float] = {}
-        self._start_ns: int | None = None
+    _length_ns: int = round(INTERVAL_S * SECOND_NS)
+    _held: dict[str, list[Trace]] = field(default_factory=dict)
+    _held_s: dict[str, float] = field(default_factory=dict)
+    _start_ns: int | None = None
 
     def push(self, trace: Trace) -> list[Interval]:
         if trace.node not in self._held:
@@ -96,7 +96,12 @@ class Collector:
         if len(self._held.get(trace.node, ())) < 2:
             return False  # however long its trace, the other nodes have not had their turn
         if self._held_s[trace.node] * SECOND_NS > 2 * self._length_ns + _GRACE_NS:
-            return True  # its stamps stand still or the others have stopped, and memory is not endless
+            ends_ns = _credible([traces[-1].end_ns for traces in self._held.values()])
+            if not trace.end_ns <= self._start() < statistics.median_low(ends_ns):
+                return True  # its stamps stand still or the others have stopped, and memory is not endless
+            # It alone is in the past, catching up or with a wrong clock, and has nothing for this interval.
+            self._held[trace.node], self._held_s[trace.node] = [trace], self._length_ns / SECOND_NS
+            return False
         end_ns = self._start() + self._length_ns - 1000
         if trace.end_ns < end_ns:
             return False
@@ -127,7 +132,7 @@ class Collector:
 
 
 def intervals(traces: Iterable[Trace], length_s: float = INTERVAL_S) -> Iterator[Interval]:
-    collector = Collector(length_s)
+    collector = Collector(round(length_s * SECOND_NS))
     for trace in traces:
         yield from collector.push(trace)
     yield from collector.finish()

@@ -4,6 +4,8 @@ A block's level is its peak, but at most three times its interquartile range, wh
 not move. A step in the offset does move it, but only for one block, so the next must ring too.
 """
 
+from dataclasses import dataclass, field
+
 import numpy as np
 from numba import njit
 
@@ -31,19 +33,21 @@ def block_samples(rate_hz: float) -> int:
     return max(8, round(BLOCK_S * rate_hz))
 
 
+@dataclass(eq=False)
 class JoltWatch:
-    """Follows one node. `usual_g` gives, by axis, the hardest level seen in commissioning."""
+    """Follows one node."""
 
-    def __init__(self, usual_g: dict[str, float]) -> None:
-        self._state = np.zeros((5, 3))
-        self._counters = np.zeros(2, np.int64)  # blocks seen, and blocks left after a jolt
-        self._previous: Trace | None = None
-        self._rest: Integers | None = None
-        self._first_ns: int | None = None
-        self._taught = False
-        self.teach(usual_g)
+    _state: Floats = field(default_factory=lambda: np.zeros((5, 3)))
+    _counters: Integers = field(default_factory=lambda: np.zeros(2, np.int64))  # blocks seen, and left after a jolt
+    _previous: Trace | None = None
+    _rest: Integers | None = None
+    _first_ns: int | None = None
+    _taught: bool = False
+    _block: int = 0
+    _columns: Integers = field(default_factory=lambda: np.arange(3))
 
     def teach(self, usual_g: dict[str, float]) -> None:
+        """`usual_g` gives, by axis, the hardest level seen in commissioning."""
         self._taught |= bool(usual_g)
         self._state[_USUAL] = np.maximum(self._state[_USUAL], [usual_g.get(axis, 0.0) for axis in _AXES])
 

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 import msgspec
@@ -53,18 +53,32 @@ class Window:
         return self.start_ns + round(len(self.signal_g) * SECOND_NS / self.rate_hz)
 
 
+@dataclass(eq=False)
 class Windower:
     """Gives the same windows however the stream is cut. No window spans a gap.
 
     With `overlap` n, a window may open once 1/n of the last has passed. That is for training only.
     """
 
-    def __init__(self, trigger: Trigger, overlap: int = 1) -> None:
-        self.trigger = trigger
-        self._overlap = overlap
-        self._floor = NoiseFloor()
-        self._axis = ""
-        self._previous: Trace | None = None
+    trigger: Trigger
+    overlap: int = 1
+    _floor: NoiseFloor = field(default_factory=NoiseFloor)
+    _axis: str = ""
+    _previous: Trace | None = None
+    # The unbroken run under way. Positions count samples from its start.
+    _rate_hz: float = 0.0
+    _scale_g: float = 0.0
+    _range_g: float | None = None
+    _block: int = 0
+    _size: int = 0
+    _pieces: list[Integers] = field(default_factory=list)
+    _held_from: int = 0
+    _received: int = 0
+    _measured: int = 0
+    _next: int = 0
+    _loud: list[tuple[int, float]] = field(default_factory=list)  # position and threshold of blocks not yet passed
+    _times: list[tuple[int, int]] = field(default_factory=list)
+    _temperatures: list[tuple[int, float | None]] = field(default_factory=list)
 
     def push(self, trace: Trace) -> list[Window]:
         if self.trigger.axis in trace.axes:
@@ -80,17 +94,15 @@ class Windower:
         self._previous = trace
         self._append(trace)
         # Until a window could be complete there is nothing to decide, so most frames cost only the append.
-        return self._windows() if self._received >= self._next + self._size else []
+        return self._windows(trace.node) if self._received >= self._next + self._size else []
 
     def _begin(self, trace: Trace, axis: str) -> None:
         self._axis = axis
-        self._first = trace
+        self._rate_hz, self._scale_g, self._range_g = trace.rate_hz, trace.scale_g, trace.range_g
         self._block = round(self.trigger.block_s * trace.rate_hz)
         self._size = round(self.trigger.window_s * trace.rate_hz)
-        # Positions count samples from the start of the run.
-        self._pieces: list[Integers] = []
+        self._pieces, self._loud = [], []
         self._held_from = self._received = self._measured = self._next = 0
-        self._loud: list[tuple[int, float]] = []  # position and threshold of each loud block not yet passed
         self._times = [(0, trace.start_ns)]
         self._temperatures = [(0, trace.temperature_c)]
 
@@ -103,7 +115,7 @@ class Windower:
         self._received += len(trace.counts)
 
     def _time_ns(self, position: int, anchor: tuple[int, int]) -> int:
-        return anchor[1] + round((position - anchor[0]) * SECOND_NS / self._first.rate_hz)
+        return anchor[1] + round((position - anchor[0]) * SECOND_NS / self._rate_hz)
 
     def _measure(self) -> Integers:
         """Judge every complete block that has not been judged, and return all that is held."""
@@ -112,10 +124,10 @@ class Windower:
         count = (self._received - self._measured) // self._block
         if count:
             first = self._measured - self._held_from
-            blocks = held[first : first + count * self._block].reshape(count, -1) * self._first.scale_g
+            blocks = held[first : first + count * self._block].reshape(count, -1) * self._scale_g
             power, noise = block_powers(blocks, int(self.trigger.high_hz * self.trigger.block_s) + 1)
             if self.trigger.threshold_g is None:
-                floors = np.maximum(self._floor.follow(noise), self._first.scale_g**2 / 12)
+                floors = np.maximum(self._floor.follow(noise), self._scale_g**2 / 12)
                 thresholds_g = np.sqrt(floors) * self.trigger.over_noise
             else:
                 thresholds_g = np.full(count, self.trigger.threshold_g)
@@ -125,9 +137,9 @@ class Windower:
             self._measured += count * self._block
         return held
 
-    def _windows(self) -> list[Window]:
+    def _windows(self, node: str) -> list[Window]:
         held = self._measure()
-        hop = self._size // self._overlap
+        hop = self._size // self.overlap
         grid = hop if self.trigger.align == "grid" else 0
         windows = []
         passed = 0
@@ -145,7 +157,7 @@ class Windower:
                 self._next += grid or 1
                 continue
             first = self._next - self._held_from
-            windows.append(self._window(held[first : first + self._size], self._loud[passed][1]))
+            windows.append(self._window(node, held[first : first + self._size], self._loud[passed][1]))
             self._next += hop
         keep_from = min(self._next, self._measured)
         self._pieces = [held[keep_from - self._held_from :]]
@@ -155,18 +167,17 @@ class Windower:
         del self._temperatures[: _in_force(self._temperatures, keep_from)]
         return windows
 
-    def _window(self, counts: Integers, threshold_g: float) -> Window:
-        first = self._first
-        signal_g = counts * first.scale_g
+    def _window(self, node: str, counts: Integers, threshold_g: float) -> Window:
+        signal_g = counts * self._scale_g
         temperature_c = self._temperatures[_in_force(self._temperatures, self._next + self._size // 2)][1]
         return Window(
-            first.node,
+            node,
             self._time_ns(self._next, self._times[_in_force(self._times, self._next)]),
-            first.rate_hz,
+            self._rate_hz,
             signal_g,
             float(np.float32(threshold_g)),
             None if temperature_c is None else round(temperature_c, 2),
-            clipped=first.range_g is not None and bool(np.abs(signal_g).max() >= 0.999 * first.range_g),
+            clipped=self._range_g is not None and bool(np.abs(signal_g).max() >= 0.999 * self._range_g),
         )
 
 

@@ -1,6 +1,7 @@
 """Which blocks of a signal stand above its noise."""
 
 import math
+from dataclasses import dataclass, field
 
 import numpy as np
 from numba import njit
@@ -24,13 +25,13 @@ def block_powers(blocks: Floats, bins: int) -> tuple[Floats, Floats]:
     return power.sum(axis=1), median * (power.shape[1] / _MEDIAN_OF_NOISE)
 
 
+@dataclass(eq=False)
 class NoiseFloor:
     """The lower quartile of the last `HISTORY_BLOCKS` noise readings."""
 
-    def __init__(self) -> None:
-        self._recent = np.empty(HISTORY_BLOCKS)
-        self._ordered = np.empty(HISTORY_BLOCKS)
-        self._seen = 0
+    _recent: Floats = field(default_factory=lambda: np.zeros(HISTORY_BLOCKS))
+    _ordered: Floats = field(default_factory=lambda: np.zeros(HISTORY_BLOCKS))
+    _seen: int = 0
 
     def follow(self, noise: Floats) -> Floats:
         """The floor after each reading."""

@@ -1,10 +1,14 @@
-"""The archive's Parquet format: a row per trace, with its counts in a list per axis."""
+"""The archive's Parquet format: a row per trace, with a list per axis.
+
+A count is its row's `x_base` plus its value in `x`. The base puts a node's noise within one byte, which saves a third.
+"""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from spanward.arrays import Integers
 from spanward.errors import InputError
 from spanward.traces.trace import Trace
 
@@ -26,9 +30,28 @@ def to_table(traces: Sequence[Trace]) -> pa.Table:
     columns = {name: pa.array([getattr(t, name) for t in traces], kind) for name, kind in _FIELDS.items()}
     for axis in "xyz":
         counts = [t.counts[:, t.axes.index(axis)] if axis in t.axes else t.counts[:0, 0] for t in traces]
-        offsets = np.cumsum([0, *map(len, counts)], dtype=np.int32)
-        columns[axis] = pa.ListArray.from_arrays(offsets, np.concatenate(counts, dtype=np.int32))
+        lengths = [*map(len, counts)]
+        firsts = {t.node: own for t, own in zip(reversed(traces), reversed(counts), strict=True) if len(own)}
+        by_node = {node: _base(own) for node, own in firsts.items()}
+        bases = np.array([by_node.get(t.node, 0) for t in traces], np.int32)
+        values = np.concatenate(counts, dtype=np.int32)
+        if len(values) and not -(2**30) < values.min() <= values.max() < 2**30:
+            bases[:] = 0  # the difference might not fit
+        columns[f"{axis}_base"] = pa.array(bases)
+        offsets = np.cumsum([0, *lengths], dtype=np.int32)
+        columns[axis] = pa.ListArray.from_arrays(offsets, values - np.repeat(bases, lengths))
     return pa.table(columns, metadata={VERSION_KEY: VERSION})
+
+
+def _base(counts: Integers) -> int:
+    return int(np.median(counts)) - 128
+
+
+def _counts(batch: pa.RecordBatch, axis: str) -> tuple[Integers, list[int]]:
+    """All rows' counts end to end, and where each row starts."""
+    offsets = batch[axis].offsets.to_numpy()
+    bases = np.repeat(batch[f"{axis}_base"].to_numpy(), np.diff(offsets))
+    return batch[axis].flatten().to_numpy() + bases, (offsets - offsets[0]).tolist()
 
 
 def from_table(table: pa.Table) -> Iterator[Trace]:
@@ -36,7 +59,7 @@ def from_table(table: pa.Table) -> Iterator[Trace]:
     if version != VERSION:
         raise InputError(f"archive version {version.decode()} is from a newer Spanward. Upgrade Spanward.")
     for batch in table.to_batches():
-        lists = {axis: (batch[axis].values.to_numpy(), batch[axis].offsets.to_pylist()) for axis in "xyz"}
+        lists = {axis: _counts(batch, axis) for axis in "xyz"}
         for row, fields in enumerate(batch.select(list(_FIELDS)).to_pylist()):
             counts = {axis: values[at[row] : at[row + 1]] for axis, (values, at) in lists.items()}
             axes = "".join(axis for axis in "xyz" if len(counts[axis]))

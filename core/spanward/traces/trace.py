@@ -52,15 +52,19 @@ class Trace(msgspec.Struct, frozen=True, eq=False):
         for start in range(0, len(self), samples):
             yield self.part(start, start + samples)
 
-    def continues(self, previous: "Trace") -> bool:
-        """Whether a filter may run from `previous` into this piece.
+    @property
+    def slack_ns(self) -> float:
+        """How far from `end_ns` the next piece may start.
 
-        The slack in time admits a cheap oscillator stamped by a good clock; a lost frame is far outside it.
+        This admits a cheap oscillator stamped by a good clock; a lost frame is far outside it.
         """
-        slack_ns = (0.05 + 0.05 * min(len(previous) / previous.rate_hz, 10)) * SECOND_NS
+        return (0.05 + 0.05 * min(len(self) / self.rate_hz, 10)) * SECOND_NS
+
+    def continues(self, previous: "Trace") -> bool:
+        """Whether a filter may run from `previous` into this piece."""
         return (
             not self.after_gap
             and self.scale_g == previous.scale_g
             and abs(self.rate_hz / previous.rate_hz - 1) < 1e-3
-            and abs(self.start_ns - previous.end_ns) <= slack_ns
+            and abs(self.start_ns - previous.end_ns) <= previous.slack_ns
         )

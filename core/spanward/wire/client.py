@@ -1,43 +1,37 @@
 """The one MQTT client. Its network thread only queues messages, so no fault of ours can end that thread."""
 
 import logging
-import queue
+import ssl
+import sys
 import threading
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import paho.mqtt.client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.subscribeoptions import SubscribeOptions
 
+from spanward.errors import InputError
 from spanward.settings import Broker
+from spanward.wire.refusals import Refusals
 
 log = logging.getLogger(__name__)
+# Only paho's log says why a broker broke off a TLS session, as it does over a client's certificate.
+_paho_log = log.getChild("paho")
+_paho_log.addFilter(lambda record: "ALERT" in record.getMessage())
 
-_INBOX_MESSAGES = 10_000
+_QUEUED_BYTES = 32 << 20
+_BYTES_PER_MESSAGE = 300  # what holding one costs, beside its payload
+_SESSION_S = 7 * 86400
 
 
 class Received(NamedTuple):
     topic: str
     payload: bytes
-
-
-class Inbox:
-    """Messages from any number of links, for one thread to take."""
-
-    def __init__(self) -> None:
-        self.messages: queue.SimpleQueue[Received] = queue.SimpleQueue()
-
-    def take(self, wait_s: float, most: int = 1000) -> list[Received]:
-        taken = []
-        try:
-            taken.append(self.messages.get(timeout=wait_s))
-            while len(taken) < most:
-                taken.append(self.messages.get_nowait())
-        except queue.Empty:
-            pass
-        return taken
 
 
 class Link:
@@ -46,34 +40,61 @@ class Link:
     def __init__(
         self,
         broker: Broker,
-        client_id: str,
-        inbox: Inbox | None = None,
+        user: str,
         subscriptions: Sequence[str] = (),
         *,
-        durable: bool = False,
+        largest_bytes: int = 1 << 20,
+        admit: Callable[[Received], bool] = lambda _: True,
+        session: bool = True,
+        backlog: bool = False,
         will: Received | None = None,
+        client_id: str | None = None,
     ) -> None:
-        """With `durable`, the broker keeps messages for us while we are away, up to its own limit."""
-        self._broker = broker
-        self._address = f"{broker.host}:{broker.port}"
-        self._inbox = inbox or Inbox()
-        self._subscriptions = subscriptions
-        self._closing = False
-        self._complained = False
+        """With `session`, the broker keeps messages for us between connections, and with `backlog` between runs."""
         self.ready = threading.Event()  # connected and subscribed
+        self.problem: str | None = None  # why it is not
         self.connections = 0
-        self._client = mqtt.Client(CallbackAPIVersion.VERSION2, client_id, clean_session=not durable)
+        self.refusals = Refusals()
+        self._broker = broker
+        self._name = "The MQTT broker at {}:{}".format(*broker.address)
+        self._subscriptions = subscriptions
+        self._largest_bytes = largest_bytes
+        self._admit = admit
+        self._session = session
+        self._backlog = backlog
+        self._closing = False
+        self._queue: deque[Received] = deque()
+        self._bytes_in = self._bytes_out = 0  # each has one writer
+        self._published: dict[int, str] = {}  # topics by message id, for naming one that is denied
+        self._client = mqtt.Client(
+            CallbackAPIVersion.VERSION2,
+            client_id or f"spanward-{user}",
+            clean_session=None if broker.version == 5 else not backlog,
+            protocol=mqtt.MQTTv5 if broker.version == 5 else mqtt.MQTTv311,
+        )
         self._client.reconnect_delay_set(1, 8)
+        self._user, password = broker.login(user)
+        self._client.username_pw_set(self._user, password)
+        if broker.uses_tls:
+            self._client.tls_set_context(_tls_context(broker))
         if will:
             self._client.will_set(will.topic, will.payload, qos=1, retain=True)
+        self._client.enable_logger(_paho_log)
         self._client.on_connect = self._on_connect
         self._client.on_subscribe = self._on_subscribe
-        self._client.on_connect_fail = lambda *_: self._complain("cannot be reached")
+        self._client.on_connect_fail = self._on_connect_fail
         self._client.on_disconnect = self._on_disconnect
+        self._client.on_publish = self._on_publish
         self._client.on_message = self._on_message
 
     def __enter__(self) -> Self:
-        self._client.connect_async(self._broker.host, self._broker.port, keepalive=30)
+        options: dict[str, Any] = {}
+        if self._broker.version == 5:
+            options["properties"] = properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            properties.MaximumPacketSize = self._largest_bytes + 1000
+            properties.SessionExpiryInterval = _SESSION_S if self._session else 0
+            options["clean_start"] = False if self._backlog else mqtt.MQTT_CLEAN_START_FIRST_ONLY
+        self._client.connect_async(*self._broker.address, keepalive=30, **options)
         self._client.loop_start()
         return self
 
@@ -82,56 +103,92 @@ class Link:
         self._client.disconnect()
         self._client.loop_stop()
 
-    def publish(self, topic: str, payload: bytes, *, qos: int, retain: bool = False) -> mqtt.MQTTMessageInfo:
-        return self._client.publish(topic, payload, qos, retain)
+    def take(self, most: int = 1000) -> list[Received]:
+        taken = [self._queue.popleft() for _ in range(min(most, len(self._queue)))]
+        self._bytes_out += sum(len(message.payload) + _BYTES_PER_MESSAGE for message in taken)
+        return taken
+
+    def publish(self, topic: str, payload: bytes, *, qos: int = 0, retain: bool = False) -> mqtt.MQTTMessageInfo:
+        """Only at QoS 1 does a broker say that it has denied a message."""
+        sent = self._client.publish(topic, payload, qos, retain)
+        if qos:
+            self._published[sent.mid] = topic
+        return sent
 
     def _on_connect(self, client: mqtt.Client, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
-        if reason.is_failure:
+        if reason in ("Not authorized", "Bad user name or password"):
+            who = f"user {self._user}: check its password" if self._user else "a client with no username"
+            self._complain(f"does not let in {who} ({reason})")
+        elif reason.is_failure:
             self._complain(f"refused the connection ({reason})")
-        elif self._subscriptions:
-            client.subscribe([(pattern, 1) for pattern in self._subscriptions])
-        else:
+        elif not self._subscriptions:
             self._become_ready()
+        elif self._broker.version == 5:  # a retained model need not cross a metered link at every reconnection
+            once = SubscribeOptions(qos=1, retainHandling=SubscribeOptions.RETAIN_SEND_IF_NEW_SUB)
+            client.subscribe([(pattern, once) for pattern in self._subscriptions])
+        else:
+            client.subscribe([(pattern, 1) for pattern in self._subscriptions])
 
     def _on_subscribe(self, _client: Any, _data: Any, _id: int, reasons: list[Any], _properties: Any) -> None:
         for pattern, reason in zip(self._subscriptions, reasons, strict=False):
             if reason.is_failure:
-                log.error("The MQTT broker at %s refused the subscription to %s", self._address, pattern)
+                log.error("%s refused the subscription to %s (%s)", self._name, pattern, reason)
         self._become_ready()
 
     def _become_ready(self) -> None:
-        log.info("Connected to the MQTT broker at %s", self._address)
-        self._complained = False
+        log.info("Connected to the MQTT broker at %s:%d", *self._broker.address)
+        self.problem = None
         self.connections += 1
         self.ready.set()
 
+    def _on_connect_fail(self, *_: Any) -> None:
+        error = sys.exception()  # paho calls this from its except block, and does not pass it on
+        if isinstance(error, ssl.SSLCertVerificationError):
+            self._complain(f"has a certificate that is not trusted ({error.verify_message}): check ca_file and host")
+        elif isinstance(error, ssl.SSLError | ConnectionResetError) and self._broker.uses_tls:
+            self._complain(f"did not agree on TLS ({error}): check port, tls and cert_file")
+        else:
+            self._complain(f"cannot be reached ({getattr(error, 'strerror', None) or error})")
+
     def _on_disconnect(self, *_: Any) -> None:
+        was_ready = self.ready.is_set()
         self.ready.clear()
-        if not self._closing:
+        if was_ready and not self._closing:
             self._complain("dropped the connection")
+        elif not self._closing and "let in" not in (self.problem or ""):
+            self._complain("hung up at once: check tls and cert_file, or set version = 3 if it lacks MQTT 5")
+
+    def _on_publish(self, _client: Any, _data: Any, number: int, reason: Any, _properties: Any) -> None:
+        topic = self._published.pop(number, "a topic")
+        if reason.is_failure:
+            self.refusals.add(topic, f"the broker does not let {self._user or 'us'} publish there ({reason})")
 
     def _complain(self, what: str) -> None:
-        if not self._complained:
-            log.warning("The MQTT broker at %s %s; trying until it answers", self._address, what)
-        self._complained = True
+        if self.problem != (problem := f"{self._name} {what}"):
+            log.warning("%s; trying again", problem)
+        self.problem = problem
 
     def _on_message(self, _client: Any, _data: Any, message: mqtt.MQTTMessage) -> None:
-        while self._inbox.messages.qsize() >= _INBOX_MESSAGES and not self._closing:
-            time.sleep(0.01)  # leaves the excess with the broker
-        self._inbox.messages.put(Received(message.topic, bytes(message.payload)))
+        received = Received(message.topic, bytes(message.payload))
+        if len(received.payload) > self._largest_bytes:
+            self.refusals.add(received.topic, f"it is larger than {self._largest_bytes:,} bytes")
+        elif self._admit(received):
+            while self._bytes_in - self._bytes_out > _QUEUED_BYTES and not self._closing:
+                time.sleep(0.01)  # leaves the excess with the broker
+            self._bytes_in += len(received.payload) + _BYTES_PER_MESSAGE
+            self._queue.append(received)
 
 
-class Refusals:
-    """Counts messages that could not be used, and logs them without letting one sender flood the log."""
-
-    def __init__(self) -> None:
-        self.total = 0
-        self._by_topic: Counter[str] = Counter()
-
-    def add(self, topic: str, error: Exception) -> None:
-        self.total += 1
-        key = topic if topic in self._by_topic or len(self._by_topic) < 1000 else "other topics"
-        self._by_topic[key] += 1
-        count = self._by_topic[key]
-        if count <= 10 or count.bit_count() == 1:
-            log.warning("Refused a malformed message on %.200r (%d so far): %.300s", topic, count, error)
+def _tls_context(broker: Broker) -> ssl.SSLContext:
+    """It verifies the broker's certificate and name, and nothing turns that off."""
+    try:
+        context = ssl.create_default_context(cafile=broker.ca_file)
+    except OSError as error:
+        raise InputError(f"ca_file {broker.ca_file} is not a readable PEM certificate ({error.strerror})") from error
+    if broker.cert_file:
+        try:
+            context.load_cert_chain(broker.cert_file, broker.key_file, password="")
+        except OSError as error:
+            problem = f"cert_file {broker.cert_file} and its key are not a readable, unencrypted PEM pair"
+            raise InputError(f"{problem} ({error.strerror})") from error
+    return context

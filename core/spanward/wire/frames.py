@@ -1,4 +1,4 @@
-"""The binary frame that a node publishes."""
+"""The binary frame that a node publishes, and the receipt that it gets."""
 
 import math
 import struct
@@ -7,23 +7,29 @@ from collections.abc import Iterable, Iterator
 import msgspec
 import numpy as np
 
+from spanward.arrays import Integers
 from spanward.errors import InputError
 from spanward.names import ID_RULE, is_id
 from spanward.traces.trace import MAX_RATE_HZ, MIN_RATE_HZ, Trace
 
 VERSION = 1
 _MAGIC = b"SW"
-_SAMPLES = 1  # the kind of message; others are reserved
-_AFTER_GAP = 1
+_SAMPLES, _RECEIPT = 1, 2  # kinds of message
+_AFTER_GAP, _HELD, _FOLLOWS = 1, 2, 4
+_RECEIPT_LAYOUT = struct.Struct("<2sBBII")
 _HEADER = struct.Struct("<2sBBBBBBIIqddffH2x")
 _AXES = ("", "x", "y", "xy", "z", "xz", "yz", "xyz")  # by bit mask
 _LATEST_NS = 2**62  # the year 2116
+LONGEST_HEADER_BYTES = _HEADER.size + 64
+LARGEST_BYTES = LONGEST_HEADER_BYTES + 65535 * 3 * 4
 
 
 class Frame(msgspec.Struct, frozen=True, eq=False):
     boot: int
     sequence: int
     trace: Trace
+    held: bool = False  # the node sends it again until it has a receipt
+    follows: bool = False  # the node still holds the frame before it
 
 
 class Framer:
@@ -40,17 +46,76 @@ class Framer:
             yield Frame(self._boot, sequence, trace)
 
 
-def encode_frame(frame: Frame) -> bytes:
-    """Uses the narrowest sample width that holds the counts."""
+def runs(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
+    """Neighbours that follow each other in both sequence and time."""
+    run: list[Frame] = []
+    for frame in frames:
+        last = run[-1] if run else frame
+        expected = last.trace.node, last.boot, last.sequence + 1
+        if run and not (
+            (frame.trace.node, frame.boot, frame.sequence) == expected and frame.trace.continues(last.trace)
+        ):
+            yield run
+            run = []
+        run.append(frame)
+    if run:
+        yield run
+
+
+class Header(msgspec.Struct, frozen=True):
+    flags: int
+    axes: str
+    width: int
+    node: str
+    boot: int
+    sequence: int
+    start_ns: int
+    rate_hz: float
+    scale_g: float
+    range_g: float
+    temperature_c: float
+    samples: int
+
+    @classmethod
+    def read(cls, payload: bytes, offset: int = 0) -> "Header":
+        if len(payload) < offset + _HEADER.size or not payload.startswith(_MAGIC, offset):
+            raise InputError("not a Spanward frame")
+        _, version, kind, flags, mask, width, node_bytes, *rest = _HEADER.unpack_from(payload, offset)
+        start_ns, rate_hz, scale_g, range_g, _, samples = rest[2:]
+        if version != VERSION or kind != _SAMPLES:
+            raise InputError(f"frame version {version}, kind {kind}: only version {VERSION}, kind 1 is known")
+        if not (1 <= mask <= 7 and 2 <= width <= 4 and samples):
+            raise InputError(f"axes mask {mask}, sample width {width} and {samples} samples do not make a frame")
+        node = payload[offset + _HEADER.size : offset + _HEADER.size + node_bytes].decode("latin-1")
+        if len(node) != node_bytes or not is_id(node):
+            raise InputError(f"the node id is not {ID_RULE}")
+        if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
+            raise InputError(f"a rate of {rate_hz:g} Hz is outside {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g}")
+        if not (1e-12 <= scale_g <= 1 and 0 <= range_g <= 1e6):
+            raise InputError(f"a scale of {scale_g:g} g and a range of {range_g:g} g are not a sensor's")
+        if not 0 <= start_ns < _LATEST_NS:
+            raise InputError(f"a start time of {start_ns} ns is not between 1970 and 2116")
+        return cls(flags, _AXES[mask], width, node, *rest)
+
+    def frame(self, counts: Integers) -> Frame:
+        # A broken thermometer must not cost the acceleration.
+        known_c = self.temperature_c if -100 <= self.temperature_c <= 200 else None
+        after_gap = self.flags & _AFTER_GAP > 0
+        range_g = self.range_g or None
+        trace = Trace(
+            self.node, self.start_ns, self.rate_hz, self.axes, counts, self.scale_g, range_g, known_c, after_gap
+        )
+        return Frame(self.boot, self.sequence, trace, self.flags & _HELD > 0, self.flags & _FOLLOWS > 0)
+
+
+def encode_header(frame: Frame, width: int, flags: int = 0) -> bytes:
     trace = frame.trace
-    largest = max(int(trace.counts.max()), -int(trace.counts.min()) - 1)
-    width = 2 if largest < 2**15 else 3 if largest < 2**23 else 4
     node = trace.node.encode("ascii")
-    header = _HEADER.pack(
+    fixed = _HEADER.pack(
         _MAGIC,
         VERSION,
         _SAMPLES,
-        _AFTER_GAP * trace.after_gap,
+        flags | _AFTER_GAP * trace.after_gap,
         _AXES.index(trace.axes),
         width,
         len(node),
@@ -63,38 +128,34 @@ def encode_frame(frame: Frame) -> bytes:
         math.nan if trace.temperature_c is None else trace.temperature_c,
         len(trace),
     )
-    octets = np.ascontiguousarray(trace.counts, "<i4").view(np.uint8).reshape(-1, 4)
-    return header + node + octets[:, :width].tobytes()
+    return fixed + node
+
+
+def encode_frame(frame: Frame) -> bytes:
+    """Uses the narrowest sample width that holds the counts."""
+    counts = frame.trace.counts
+    largest = max(int(counts.max()), -int(counts.min()) - 1)
+    width = 2 if largest < 2**15 else 3 if largest < 2**23 else 4
+    octets = np.ascontiguousarray(counts, "<i4").view(np.uint8).reshape(-1, 4)
+    return encode_header(frame, width, _HELD * frame.held | _FOLLOWS * frame.follows) + octets[:, :width].tobytes()
 
 
 def decode_frame(payload: bytes) -> Frame:
-    if len(payload) < _HEADER.size or payload[:2] != _MAGIC:
-        raise InputError("not a Spanward frame")
-    fields = _HEADER.unpack_from(payload)
-    version, kind, flags, mask, width, node_bytes, boot, sequence = fields[1:9]
-    start_ns, rate_hz, scale_g, range_g, temperature_c, samples = fields[9:]
-    if version != VERSION or kind != _SAMPLES:
-        raise InputError(f"frame version {version}, kind {kind}: only version {VERSION}, kind 1 is known")
-    if not (1 <= mask <= 7 and 2 <= width <= 4 and samples):
-        raise InputError(f"axes mask {mask}, sample width {width} and {samples} samples do not make a frame")
-    axes = _AXES[mask]
-    body = _HEADER.size + node_bytes
-    values = samples * len(axes)
+    header = Header.read(payload)
+    body, width, values = _HEADER.size + len(header.node), header.width, header.samples * len(header.axes)
     if len(payload) != body + values * width:
         raise InputError(f"the frame has {len(payload)} bytes, and its header says {body + values * width}")
-    node = payload[_HEADER.size : body].decode("latin-1")
-    if not is_id(node):
-        raise InputError(f"the node id is not {ID_RULE}")
-    if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
-        raise InputError(f"a rate of {rate_hz:g} Hz is outside {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g}")
-    if not (1e-12 <= scale_g <= 1 and 0 <= range_g <= 1e6):
-        raise InputError(f"a scale of {scale_g:g} g and a range of {range_g:g} g are not a sensor's")
-    if not 0 <= start_ns < _LATEST_NS:
-        raise InputError(f"a start time of {start_ns} ns is not between 1970 and 2116")
     # Read 32 bits that end with each sample; the arithmetic shift drops the surplus and extends the sign.
     words = np.ndarray((values,), "<i4", payload, body + width - 4, (width,))
-    counts = (words >> 8 * (4 - width)).reshape(samples, len(axes))
-    # A broken thermometer must not cost the acceleration.
-    known_c = temperature_c if -100 <= temperature_c <= 200 else None
-    trace = Trace(node, start_ns, rate_hz, axes, counts, scale_g, range_g or None, known_c, flags & _AFTER_GAP > 0)
-    return Frame(boot, sequence, trace)
+    return header.frame((words >> 8 * (4 - width)).reshape(header.samples, -1))
+
+
+def encode_receipt(boot: int, sequence: int) -> bytes:
+    """The node need no longer hold this frame, nor any earlier one of that boot."""
+    return _RECEIPT_LAYOUT.pack(_MAGIC, VERSION, _RECEIPT, boot, sequence)
+
+
+def decode_receipt(payload: bytes) -> tuple[int, int]:
+    if len(payload) != _RECEIPT_LAYOUT.size or not payload.startswith(encode_receipt(0, 0)[:4]):
+        raise InputError("not a Spanward receipt")
+    return _RECEIPT_LAYOUT.unpack(payload)[3:]

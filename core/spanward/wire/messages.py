@@ -1,6 +1,7 @@
 """What gateway and cloud tell each other, in MessagePack. A reader ignores keys that it does not know."""
 
 import statistics
+import zlib
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -8,6 +9,12 @@ import msgspec
 
 from spanward.errors import InputError
 from spanward.names import Id
+
+LARGEST_PARCEL_BYTES = 4 << 20
+LARGEST_INFLATED_BYTES = 16 << 20
+MAX_STRUCTURES = 1000
+MAX_NODES = 1000  # of one structure
+MAX_PERIODS = 200
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _Time = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
@@ -90,37 +97,90 @@ class Survey(msgspec.Struct, frozen=True, tag="survey"):
         return statistics.median(readings) if readings else None
 
 
-Event = Result | Jolt | Survey
+class Gap(msgspec.Struct, frozen=True, tag="gap"):
+    """Samples of one node that the cloud will not get."""
+
+    node: Id
+    start_ns: _Time
+    end_ns: _Time
+    frames: _Count | None  # None: the node alone knew how many
+    cause: Literal["not received", "node restarted", "outbox full"]
 
 
-class Batch(msgspec.Struct, frozen=True):
-    """About half a second of one structure. The gateway sends it until the cloud acknowledges its id."""
+Event = Result | Jolt | Survey | Gap
+
+
+class Report(msgspec.Struct, frozen=True):
+    """What a structure's pipeline has found since its last report."""
 
     gateway: Id
-    id: _Count
     model: Id | None
-    # Each is encoded on its own, so that one that cannot be read does not hold up the rest for ever.
-    frames: list[bytes]
-    events: list[bytes]
+    heard_ns: Annotated[dict[Id, _Time], msgspec.Meta(max_length=MAX_NODES)]  # the end of each node's latest frame
+    # Each is encoded on its own, so that one that cannot be read does not cost the rest.
+    events: Annotated[list[bytes], msgspec.Meta(max_length=20_000)]
+
+
+class Parcel(msgspec.Struct, frozen=True, array_like=True):
+    """A report or a pack of frames on its way up. The gateway sends it until the cloud acknowledges its number."""
+
+    version: Literal[1]
+    stream: _Count  # names the outbox
+    number: _Count  # rises
+    # The report to be weighed before this one. None: the gateway holds no earlier one, so none is worth waiting for.
+    after: _Count | None
+    body: bytes
+
+
+class Ack(msgspec.Struct, frozen=True, array_like=True):
+    """With no numbers, it says that the cloud is back."""
+
+    version: Literal[1]
+    stream: _Count
+    numbers: Annotated[list[_Count], msgspec.Meta(max_length=10_000)]
+
+
+class Wanted(msgspec.Struct, frozen=True):
+    """Periods whose raw data is to go up even in `events` mode."""
+
+    periods_ns: Annotated[list[tuple[_Time, _Time]], msgspec.Meta(max_length=MAX_PERIODS)]
     version: Literal[1] = 1
 
 
-class Ack(msgspec.Struct, frozen=True):
-    batches: list[_Count]
+class SignedModel(msgspec.Struct, frozen=True):
+    issued_ns: _Time
+    model: bytes
+    signature: bytes
     version: Literal[1] = 1
+
+
+class Served(msgspec.Struct, frozen=True):
+    model: Id | None  # None is "learning"
+    holds_from_ns: _Time | None = None  # the start of the oldest raw data that can be asked for
 
 
 class GatewayStatus(msgspec.Struct, frozen=True):
     """Retained, and the gateway's last will. Counts run from its start."""
 
     online: bool
-    models: dict[Id, Id | None] = {}  # by structure; None is "learning"
+    structures: Annotated[dict[Id, Served], msgspec.Meta(max_length=MAX_STRUCTURES)] = {}
     frames: _Count = 0
-    malformed: _Count = 0
-    repeated: _Count = 0
-    missed: _Count = 0
+    refused: _Count = 0
     backlog_bytes: _Count = 0
+    problem: Annotated[str, msgspec.Meta(max_length=500)] | None = None
     version: Literal[1] = 1
+
+
+def inflate(body: bytes) -> bytes:
+    inflater = zlib.decompressobj()
+    try:
+        content = inflater.decompress(body, LARGEST_INFLATED_BYTES + 1)
+    except zlib.error as error:
+        raise InputError(f"its compressed content is damaged: {error}") from error
+    if len(content) > LARGEST_INFLATED_BYTES:
+        raise InputError(f"it unpacks to more than {LARGEST_INFLATED_BYTES >> 20} MB")
+    if not inflater.eof:
+        raise InputError("its compressed content is cut short")
+    return content
 
 
 encode = msgspec.msgpack.encode
@@ -139,6 +199,17 @@ def _decoder(kind: Any, name: str) -> Callable[[bytes], Any]:
 
 
 decode_event: Callable[[bytes], Event] = _decoder(Event, "event")
-decode_batch: Callable[[bytes], Batch] = _decoder(Batch, "batch")
+decode_parcel: Callable[[bytes], Parcel] = _decoder(Parcel, "parcel")
 decode_ack: Callable[[bytes], Ack] = _decoder(Ack, "acknowledgement")
+decode_wanted: Callable[[bytes], Wanted] = _decoder(Wanted, "list of periods")
+decode_signed_model: Callable[[bytes], SignedModel] = _decoder(SignedModel, "signed model")
 decode_status: Callable[[bytes], GatewayStatus] = _decoder(GatewayStatus, "gateway status")
+_decode_report = _decoder(Report, "report")
+
+
+def encode_report(report: Report) -> bytes:
+    return zlib.compress(encode(report))
+
+
+def decode_report(body: bytes) -> Report:
+    return _decode_report(inflate(body))

@@ -18,16 +18,28 @@ def frame(structure: str, node: str) -> str:
     return f"{_ROOT}/node/{structure}/{node}/frame"
 
 
-def batch(structure: str) -> str:
-    return f"{_ROOT}/structure/{structure}/batch"
+def receipt(structure: str, node: str) -> str:
+    return f"{_ROOT}/node/{structure}/{node}/ack"
+
+
+def report(structure: str) -> str:
+    return f"{_ROOT}/structure/{structure}/report"
+
+
+def samples(structure: str) -> str:
+    return f"{_ROOT}/structure/{structure}/samples"
+
+
+def ack(structure: str) -> str:
+    return f"{_ROOT}/structure/{structure}/ack"
+
+
+def wanted(structure: str) -> str:
+    return f"{_ROOT}/structure/{structure}/wanted"
 
 
 def model(structure: str) -> str:
     return f"{_ROOT}/structure/{structure}/model"
-
-
-def ack(gateway: str) -> str:
-    return f"{_ROOT}/gateway/{gateway}/ack"
 
 
 def status(gateway: str) -> str:

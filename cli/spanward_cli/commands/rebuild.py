@@ -1,0 +1,18 @@
+from contextlib import closing
+
+from spanward.errors import InputError
+from spanward_cli.options import ConfigFile
+
+
+def run(config_file: ConfigFile = None) -> None:
+    """Have the cloud write its whole record to InfluxDB again."""
+    from spanward_cli.config import load_config
+    from spanward_cloud.store.influx import start_over
+    from spanward_cloud.store.record import Record
+
+    config = load_config(config_file)
+    if config.cloud.influxdb is None:
+        raise InputError("there is no InfluxDB to rebuild: set influxdb in [cloud]")
+    with closing(Record.existing(config.cloud_dir)) as record:
+        start_over(record)
+    print(f"The cloud daemon will write everything to {config.cloud.influxdb.url} again, and go on with new data.")

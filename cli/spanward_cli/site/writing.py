@@ -1,0 +1,95 @@
+"""site.toml is written once and then belongs to its owner. All else is derived from it, and no secret is replaced."""
+
+import json
+import secrets
+from collections import defaultdict
+from pathlib import Path
+
+from spanward.errors import InputError
+from spanward.files import replacing
+from spanward.settings import Broker, is_loopback
+from spanward.wire import signing, topics, users
+from spanward_cli.config import Config, load_config, parse_config
+from spanward_cli.site import certificates, mosquitto
+from spanward_cli.site.mosquitto import Rights
+
+
+def write_site(
+    folder: Path, structures: list[str], host: str | None, port: int | None, gateway_host: str | None
+) -> tuple[Path, list[Path], list[str]]:
+    """Returns the config, the mosquitto configs with the cloud's first, and the users that are new."""
+    path = folder / "site.toml"
+    if not path.exists():
+        text = _site_toml(structures or ["viaduct"], host or "127.0.0.1", port or 8883, gateway_host)
+        parse_config(text, folder, "the options")
+        with replacing(path) as file:
+            file.write(text.encode())
+    elif structures or host or port or gateway_host:
+        raise InputError(f"{path} exists. Edit it, then run `spanward init {folder}` without options.")
+    config = load_config(path)
+    private = folder / "secrets"
+    private.mkdir(0o700, exist_ok=True)
+    signing.signing_key(config.cloud_dir / signing.PRIVATE_NAME, config.data_dir / signing.PUBLIC_NAME)
+    authority = certificates.authority(private / "ca.key", folder / "ca.crt")
+    written, new = [], []
+    for name, (broker, rights) in _brokers(config).items():
+        if broker.credentials_dir is None or not broker.uses_tls:
+            raise InputError(f"{path} was not written by `spanward init`: its brokers need credentials_dir and TLS")
+        for user in rights:
+            if not (password_file := broker.credentials_dir / f"{user}.password").exists():
+                with replacing(password_file, secret=True) as file:
+                    file.write(f"{secrets.token_urlsafe(24)}\n".encode())
+                new.append(user)
+        certificates.issue(authority, broker.host, folder / name / "broker.key", folder / name / "broker.crt")
+        written.append(mosquitto.write(folder / name, broker, rights))
+    return path, written, new
+
+
+def _brokers(config: Config) -> dict[str, tuple[Broker, dict[str, Rights]]]:
+    """By folder, each broker with what its users may do."""
+    upper: dict[str, Rights] = defaultdict(Rights)
+    brokers = {"broker": (config.cloud_broker, upper)}
+    upward, downward = (topics.report, topics.samples), (topics.ack, topics.wanted, topics.model)
+    upper[users.CLOUD] = Rights(
+        {topics.status("+"), *(topic("+") for topic in upward)}, {topic("+") for topic in downward}
+    )
+    for structure in config.structures:
+        gateway = structure.gateway or config.gateway.id
+        uplink = upper[users.uplink(gateway)]
+        uplink.reads |= {topic(structure.id) for topic in downward}
+        uplink.writes |= {topics.status(gateway), *(topic(structure.id) for topic in upward)}
+        lower = upper
+        if config.gateway.uplink:
+            lower = brokers.setdefault(f"broker-{gateway}", (config.mqtt, defaultdict(Rights)))[1]
+        lower[users.intake(gateway)].reads.add(topics.frame(structure.id, "+"))
+        lower[users.intake(gateway)].writes.add(topics.receipt(structure.id, "+"))
+        for node in structure.nodes:
+            own = structure.id, node
+            lower[users.node(*own)] = Rights({topics.receipt(*own)}, {topics.frame(*own)})
+    return brokers
+
+
+def _site_toml(structures: list[str], host: str, port: int, gateway_host: str | None) -> str:
+    def broker(table: str, host: str, port: int) -> str:
+        return f'[{table}]\nhost = {json.dumps(host)}\nport = {port}\nca_file = "ca.crt"\ncredentials_dir = "secrets"\n'
+
+    parts = ["# After adding a structure or a node, run `spanward init` on this folder again.\n"]
+    if gateway_host:
+        beside = is_loopback(host) and is_loopback(gateway_host)
+        parts += broker("mqtt", gateway_host, port + beside), broker("gateway.uplink", host, port)
+    else:
+        parts.append(broker("mqtt", host, port))
+    simulated = []
+    for given in structures:
+        name, _, listed = given.partition(":")
+        nodes = [node.strip() for node in listed.split(",")] if listed else [f"n{number}" for number in range(1, 6)]
+        parts.append(
+            f"[[structures]]\nid = {json.dumps(name)}\ngateway = {json.dumps(name if gateway_host else 'gateway')}\n"
+            f"nodes = {json.dumps(nodes)}\nmodel = {json.dumps(f'{name}.safetensors')}\n"
+        )
+        placed = (
+            f"  {{ id = {json.dumps(node)}, position_m = {86 * (number + 0.4) / len(nodes):.1f} }},\n"
+            for number, node in enumerate(nodes)
+        )
+        simulated.append(f"[[sim.bridges]]\nid = {json.dumps(name)}\nnodes = [\n{''.join(placed)}]\n")
+    return "\n".join([*parts, "# For `spanward sim`, until there are real nodes.", *simulated])

@@ -1,0 +1,15 @@
+"""Who connects to a broker. These are the client ids, and the user names that `spanward init` gives passwords."""
+
+CLOUD = "cloud"
+
+
+def uplink(gateway: str) -> str:
+    return f"uplink-{gateway}"
+
+
+def intake(gateway: str) -> str:
+    return f"intake-{gateway}"
+
+
+def node(structure: str, node: str) -> str:
+    return f"{node}@{structure}"

@@ -1,0 +1,49 @@
+"""Keeping the outbox under its cap. Results are small and cannot be made again, so only raw data goes."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from spanward.times import readable
+from spanward.wire.frames import Frame, runs
+from spanward.wire.messages import Gap, Report, encode, encode_report
+from spanward.wire.packs import unpack
+from spanward_gateway.outbox import Lane, Outbox, Sealed
+
+log = logging.getLogger(__name__)
+
+_DOWN_TO = 0.99  # of the cap, so that one report tells of many packs
+_GAPS_PER_REPORT = 1000
+
+
+def make_room(outbox: Outbox, cap_bytes: float, gateway: str) -> None:
+    """Samples that nobody asked for go first. The cloud is told of all others, in the same transaction."""
+    if outbox.size_bytes <= cap_bytes:
+        return
+    while outbox.size_bytes > _DOWN_TO * cap_bytes and outbox.drop_oldest(Lane.KEPT):
+        pass
+    if outbox.size_bytes <= cap_bytes:
+        return
+    lost: dict[str, dict[str, list[Gap]]] = defaultdict(lambda: defaultdict(list))
+    while outbox.size_bytes > _DOWN_TO * cap_bytes and (dropped := outbox.drop_oldest(Lane.SAMPLES)):
+        for gap in _gaps(unpack(dropped[1])):
+            own = lost[dropped[0]][gap.node]
+            if own and abs(gap.start_ns - own[-1].end_ns) < 1e7:
+                before = own.pop()
+                gap = Gap(gap.node, before.start_ns, gap.end_ns, (before.frames or 0) + (gap.frames or 0), gap.cause)
+            own.append(gap)
+    for structure, by_node in lost.items():
+        gaps = [gap for own in by_node.values() for gap in own]
+        for first in range(0, len(gaps), _GAPS_PER_REPORT):
+            report = Report(gateway, None, {}, [*map(encode, gaps[first : first + _GAPS_PER_REPORT])])
+            outbox.put(structure, [Sealed(Lane.REPORT, encode_report(report))])
+        for gap in gaps:
+            period = f"{readable(gap.start_ns)} to {readable(gap.end_ns)}"
+            log.error(
+                "The outbox is full: gave up %d frames of %s node %s, %s", gap.frames, structure, gap.node, period
+            )
+
+
+def _gaps(frames: Iterable[Frame]) -> Iterator[Gap]:
+    for run in runs(frames):
+        yield Gap(run[0].trace.node, run[0].trace.start_ns, run[-1].trace.end_ns, len(run), "outbox full")

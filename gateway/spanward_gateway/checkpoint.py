@@ -1,0 +1,28 @@
+"""The analysis under way as bytes, so that a restart changes no verdict."""
+
+import zlib
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from spanward.errors import InputError
+
+T = TypeVar("T")
+
+
+def to_bytes(state: object) -> bytes:
+    def flatten(array: np.ndarray[Any, Any]) -> object:
+        return array.dtype.str, array.shape, array.tobytes()
+
+    return zlib.compress(msgspec.msgpack.encode(state, enc_hook=flatten), 1)
+
+
+def from_bytes(content: bytes, kind: type[T]) -> T:
+    def restore(_: type, flat: Any) -> object:
+        return np.frombuffer(flat[2], flat[0]).reshape(flat[1]).copy()
+
+    try:
+        return msgspec.msgpack.decode(zlib.decompress(content), type=kind, dec_hook=restore)
+    except (ValueError, zlib.error) as error:
+        raise InputError(f"its checkpoint cannot be read ({error})") from error

@@ -1,0 +1,36 @@
+"""What a node does to lose nothing: hold each frame until its receipt comes, and resend from the oldest."""
+
+from collections import deque
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from spanward.wire.frames import Frame
+
+WINDOW_FRAMES = 50
+_PATIENCE_S = 2.0
+
+
+class Holder:
+    def __init__(self, send: Callable[[Frame, bool], object]) -> None:
+        """`send` also learns whether an earlier try went unanswered."""
+        self.frames: deque[Frame] = deque()
+        self._send = send
+        self._waiting_since_s = 0.0
+
+    def hold(self, frame: Frame, now_s: float) -> None:
+        if not self.frames:
+            self._waiting_since_s = now_s
+        self._send(replace(frame, held=True, follows=bool(self.frames)), False)
+        self.frames.append(frame)
+
+    def receipt(self, boot: int, sequence: int, now_s: float) -> None:
+        while self.frames and self.frames[0].boot == boot and self.frames[0].sequence <= sequence:
+            self.frames.popleft()
+            self._waiting_since_s = now_s
+
+    def resend_if_overdue(self, now_s: float) -> None:
+        if now_s - self._waiting_since_s > _PATIENCE_S:
+            self._waiting_since_s = now_s
+            for place, frame in enumerate(self.frames):
+                self._send(replace(frame, held=True, follows=place > 0), place == 0)
