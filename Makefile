@@ -19,14 +19,15 @@ check: .venv/dev
 	$(BIN)/lint-imports
 
 # make -s chaos [FAULTS=220] [SEED=0]
+# The simulator rounds a few samples otherwise with more BLAS threads than the commands use.
 chaos: .venv/dev
 	@.ci/services >&2
-	@$(BIN)/python tests/chaos.py --faults $(or $(FAULTS),220) --seed $(or $(SEED),0)
+	@OPENBLAS_NUM_THREADS=1 $(BIN)/python tests/chaos.py --faults $(or $(FAULTS),220) --seed $(or $(SEED),0)
 
 fuzz: .venv/dev
 	$(BIN)/python tests/fuzz.py $(or $(CASES),300000)
 
-# make -s bench NAME=inference|modes|detection|simulator [FULL=1]
+# make -s bench NAME=x [FULL=1]; without NAME it lists them
 bench: .venv-bench/peers
 	@$(PEERS)/python benchmarks/run.py "$(NAME)" $(if $(filter 1,$(FULL)),--full)
 

@@ -8,8 +8,9 @@ import importlib
 import json
 import os
 import sys
+from pathlib import Path
 
-NAMES = ("inference", "modes", "detection", "simulator")
+NAMES = ("inference", "modes", "detection", "simulator", "uplink")
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in NAMES:
@@ -19,6 +20,7 @@ if __name__ == "__main__":
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for its servers
     with contextlib.redirect_stdout(sys.stderr):
         result = importlib.import_module(f"bench_{sys.argv[1]}").measure(full="--full" in sys.argv)
     print(json.dumps(result, indent=1))

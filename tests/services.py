@@ -8,15 +8,16 @@ import subprocess
 import sys
 import threading
 import time
+import unittest
 import urllib.parse
 import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import pytest
-
 
 def program(name, package):
-    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip(f"install {package} to run this")
+    if found := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin"):
+        return found
+    raise unittest.SkipTest(f"install {package} to run this")
 
 
 def free_port():

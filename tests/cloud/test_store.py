@@ -1,22 +1,23 @@
 """The record, and what is fed from it."""
 
+import threading
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 import stories
+from parcels import samples, take
+from services import eventually
+from spanward.errors import InputError
 from spanward.traces.recording import Recording
-from spanward.wire import topics
-from spanward.wire.client import Received
-from spanward.wire.frames import encode_frame
-from spanward.wire.messages import Batch, Jolt, encode
+from spanward.wire.frames import Framer
 from spanward_cloud.alarms import Alarm, Finding
 from spanward_cloud.grafana.annotations import AnnotationFeed
-from spanward_cloud.ingest import Ingest
 from spanward_cloud.settings import Influx, Service
 from spanward_cloud.store import archive
-from spanward_cloud.store.influx import InfluxFeed
-from spanward_cloud.store.models import ModelShelf
+from spanward_cloud.store.backup import back_up, restore
+from spanward_cloud.store.influx import InfluxFeed, start_over
 from spanward_cloud.store.record import Record
 from spanward_cloud.workers import Outage
 from spanward_sim.player import frames_by_time
@@ -30,54 +31,36 @@ def record(tmp_path):
     return Record(tmp_path)
 
 
-def ingest(record):
-    return Ingest(record, ModelShelf(record.folder, {}), [])
-
-
-def batch(number, frames, events=()):
-    return Received(
-        topics.batch("a"), encode(Batch("g", number, None, [*map(encode_frame, frames)], [*map(encode, events)]))
-    )
-
-
-def stored(record):
-    found = []
-    while chunks := list(archive.frames_after(record, found[-1].id if found else 0, 50)):
-        found += [frame for chunk in chunks for frame in chunk]
-    return [encode_frame(each.frame) for each in found]
-
-
-def test_repeats_and_reordering_store_each_frame_once_and_gaps_are_counted(record):
-    messages = [batch(1, FRAMES[:100]), batch(2, FRAMES[200:]), batch(2, FRAMES[200:])]
-    assert ingest(record).take(messages, 0) == {"g": [1, 2, 2]}
-    assert record.missing_frames("a") == {"n1": 50, "n2": 50}
-    archive.roll(record)
-    ingest(record).take([batch(3, FRAMES[::-1])], 0)
-    assert record.missing_frames("a") == {"n1": 0, "n2": 0}
-    assert sorted(stored(record)) == sorted(map(encode_frame, FRAMES))
-
-
 def test_the_archive_reads_as_a_recording(record):
-    ingest(record).take([batch(1, FRAMES)], 0)
+    take(record, samples(FRAMES))
     assert archive.roll(record) == len(FRAMES)
     traces = list(Recording([record.folder / "archive" / "a"]))
     assert np.array_equal(np.vstack([t.counts for t in traces]), np.vstack([f.trace.counts for f in FRAMES]))
 
 
-def test_a_malformed_message_is_counted_and_spares_its_neighbours(record):
-    taker = ingest(record)
-    holed = Received(topics.batch("a"), encode(Batch("g", 1, None, [b"junk", encode_frame(FRAMES[0])], [b"junk"])))
-    assert taker.take([Received(topics.batch("a"), b"junk"), Received(topics.batch(".."), b""), holed], 0) == {"g": [1]}
-    assert (taker.refusals.total, len(stored(record))) == (4, 1)
+def test_a_backup_taken_during_ingest_restores_whole(record, tmp_path_factory):
+    def stream():
+        own = Record(record.folder)
+        for start in range(0, len(FRAMES), 6):
+            take(own, samples(FRAMES[start : start + 6]))
+            if start % 30 == 0:
+                archive.roll(own)
 
-
-def test_an_alarm_outlasts_a_restart_and_green_does_not(record):
-    first = ingest(record)
-    first.take([batch(1, FRAMES)], 1000)
-    assert [first.statuses(now_s)[0].state for now_s in (1001, 1200)] == ["learning", "cannot tell"]
-    first.take([batch(2, [], [Jolt("n1", "z", stories.START_NS, 1.0, 9.0)])], 1200)
-    (status,) = ingest(record).statuses(0)
-    assert (status.state, [node.condition for node in status.nodes]) == ("alarm", ["no data"] * 2)
+    copy, restored = tmp_path_factory.mktemp("copy"), tmp_path_factory.mktemp("restored")
+    (writer := threading.Thread(target=stream)).start()
+    eventually(lambda: len(list(record.folder.glob("archive/*/*/*"))) > 1)
+    back_up(record.folder, copy, print)
+    restore(copy, restored, print)
+    writer.join()
+    take(revived := Record(restored), samples(FRAMES))  # what the gateway still held
+    archive.roll(revived)
+    assert sum(map(len, Recording([restored / "archive"]))) == 100 * len(FRAMES)
+    files = len(list(record.folder.glob("archive/*/*/*"))) - len(list(copy.glob("archive/*/*/*")))
+    assert back_up(record.folder, copy, print) <= files + 2
+    with pytest.raises(InputError, match="already holds a record"):
+        restore(copy, restored, print)
+    with pytest.raises(InputError, match="does not continue"):
+        back_up(restored, copy, print)
 
 
 def drain(feed, record):
@@ -87,14 +70,14 @@ def drain(feed, record):
 
 def test_influxdb_catches_up_from_the_archive_after_an_outage(record, influxdb):
     feed = InfluxFeed(Influx(influxdb.url), list)
-    ingest(record).take([batch(1, FRAMES[:50])], 0)
+    take(record, samples(FRAMES[:50]))
     drain(feed, record)
     influxdb.kill()
-    ingest(record).take([batch(2, FRAMES[50:300])], 0)
+    take(record, samples(FRAMES[50:300]))
     with pytest.raises(Outage):
         feed.step(record)
     archive.roll(record)
-    ingest(record).take([batch(3, FRAMES[300:])], 0)
+    take(record, samples(FRAMES[300:]))
     with record.transaction():
         record.add_alarm_change(ALARM)
     influxdb.start()
@@ -104,10 +87,34 @@ def test_influxdb_catches_up_from_the_archive_after_an_outage(record, influxdb):
     assert influxdb.rows("SELECT message FROM alarm")[0]["message"] == ALARM.finding.message
 
 
+@pytest.mark.parametrize("loss", ['DROP DATABASE "spanward"', 'DROP MEASUREMENT "acceleration"'])
+def test_influxdb_is_rebuilt_from_the_record(record, influxdb, loss):
+    feed = InfluxFeed(Influx(influxdb.url), list)
+    take(record, samples(FRAMES[:50]))
+    archive.roll(record)
+    drain(feed, record)
+    feed._post("/query", {"db": "spanward", "q": loss}, b"")
+    if "MEASUREMENT" in loss:  # a missing database is noticed without being told
+        start_over(record)
+    take(record, samples(FRAMES[50:60]))
+    drain(feed, record)
+    assert influxdb.rows("SELECT count(z) FROM acceleration")[0]["count"] == 6000
+
+
+def test_a_fast_or_jumping_clock_overwrites_nothing_in_influxdb(record, influxdb):
+    own = [frame.trace for frame in FRAMES[:40:2]]
+    fast = list(Framer(1).frames(replace(t, start_ns=t.start_ns - n * 20_000_000) for n, t in enumerate(own)))
+    jumped = Framer(2).frames(replace(trace, counts=trace.counts * 0) for trace in own[3:9])
+    take(record, samples(fast[12:]), samples(fast[:12]), samples(jumped))
+    drain(InfluxFeed(Influx(influxdb.url), list), record)
+    found = sorted(row["z"] for row in influxdb.rows("SELECT z FROM acceleration"))
+    assert found == sorted(np.concatenate([trace.counts[:, 2] for trace in own]).tolist())
+
+
 def test_lines_that_influxdb_refuses_block_nothing(record, influxdb, caplog):
     feed = InfluxFeed(Influx(influxdb.url), list)
     feed._write(f'acceleration,node=x,structure=a z="text" {FRAMES[0].trace.start_ns}\n'.encode())
-    ingest(record).take([batch(1, FRAMES[:2])], 0)
+    take(record, samples(FRAMES[:2]))
     drain(feed, record)
     assert "refused some lines" in caplog.text
     assert len(influxdb.rows("SELECT * FROM vibration")) == 2

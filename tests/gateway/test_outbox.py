@@ -1,57 +1,153 @@
+"""A station on its outbox, and the uplink, with a clock that the test winds."""
+
 import sqlite3
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import stories
 from spanward.errors import InputError
-from spanward.wire.frames import Frame, encode_frame
-from spanward.wire.messages import Ack, Batch, Jolt, decode_batch, encode
-from spanward_gateway.outbox import Outbox
+from spanward.wire.frames import encode_frame
+from spanward.wire.messages import Gap, Jolt, Result, Survey, decode_event, decode_parcel, decode_report
+from spanward.wire.packs import unpack
+from spanward_gateway.cap import make_room
+from spanward_gateway.outbox import Lane, Outbox, Sealed
+from spanward_gateway.sequences import Place
+from spanward_gateway.settings import GatewaySettings
+from spanward_gateway.station import Station
 from spanward_gateway.uplink import Uplink
-
-FRAME = encode_frame(Frame(0, 0, stories.trace(np.zeros(500))))
-
-
-def filled(path, count, cap_bytes=10**9):
-    outbox = Outbox(path / "outbox.sqlite", cap_bytes)
-    outbox.put(("a", Batch("g", n, None, [FRAME], [encode(Jolt("n1", "z", n, 1, 9))] * (n % 2))) for n in range(count))
-    return outbox
+from spanward_sim.player import frames_by_time
+from spanward_sim.scenario import Shock
 
 
-def held(outbox):
-    return [decode_batch(row[-1]) for row in outbox.after(0, 1000)]
+@pytest.fixture(scope="module")
+def frames():
+    traces = stories.recorded(128, 128.4, 10, nodes=3, shocks=(Shock("impact", 128.25, 1.5, 44),))
+    return [replace(frame, held=True) for frame in frames_by_time(traces, boot=1)]
 
 
-def test_batches_outlast_a_restart_until_they_are_freed(tmp_path):
-    outbox = filled(tmp_path, 3)
-    outbox.free([1, 99])
-    reopened = filled(tmp_path, 0)
-    assert [batch.id for batch in held(reopened)] == [0, 2]
-    assert reopened.size_bytes == outbox.size_bytes
+class Bench:
+    def __init__(self, folder, model=None, **settings):
+        self.outbox = Outbox(folder / "outbox.sqlite")
+        self.station = Station("a", GatewaySettings(**settings), self.outbox, model)
+
+    def feed(self, frames, everything=False):
+        for number, frame in enumerate(frames, start=1):
+            self.station.take(frame, encode_frame(frame))
+            if number % 21 == 0 or number == len(frames):
+                with self.outbox.transaction():
+                    committed = self.station.write(frame.trace.end_ns / 1e9, everything and number == len(frames))
+                committed()
+        return self
+
+    def bodies(self, *lanes):
+        numbers = sorted(number for lane in lanes for number in self.outbox.waiting("a", lane, 10**6))
+        return [self.outbox.parcel("a", number).body for number in numbers]
+
+    def events(self):
+        return [decode_event(e) for body in self.bodies(Lane.URGENT, Lane.REPORT) for e in decode_report(body).events]
+
+    def packed(self, lane=Lane.SAMPLES):
+        return sorted(encode_frame(replace(f, held=True)) for body in self.bodies(lane) for f in unpack(body))
 
 
-def test_at_its_cap_the_oldest_samples_go_and_no_event_does(tmp_path, caplog):
-    batches = held(filled(tmp_path, 10, cap_bytes=4000))
-    assert [batch.id for batch in batches if batch.frames] == [7, 8, 9]
-    assert [batch.id for batch in batches if batch.events] == [1, 3, 5, 7, 9]
-    assert caplog.text.count("gave up 1 frames of a, 2025-06-02 00:00:00 UTC to 2025-06-02 00:00:05 UTC") == 7
+def test_any_number_of_power_cuts_change_no_event_and_no_sample(tmp_path, model, frames):
+    calm = Bench(tmp_path / "calm", model).feed(frames, everything=True)
+    assert {type(event) for event in calm.events()} == {Result, Jolt, Survey}
+    done = 0
+    for cut in (*sorted(np.random.default_rng(0).integers(1, len(frames), 12).tolist()), len(frames)):
+        # The nodes repeat some frames, and the last few that were taken never reach the disk.
+        bench = Bench(tmp_path, model).feed(frames[max(done - 9, 0) : cut], everything=cut == len(frames))
+        for frame in frames[cut : cut + 5]:
+            bench.station.take(frame, encode_frame(frame))
+        done = cut
+    assert bench.events() == calm.events()
+    assert bench.packed() == calm.packed() == sorted(map(encode_frame, frames))
+
+
+def test_a_failed_commit_is_made_again_whole(tmp_path, frames):
+    bench = Bench(tmp_path).feed(frames[:30])
+    for frame in frames[30:60]:
+        bench.station.take(frame, encode_frame(frame))
+    with pytest.raises(sqlite3.OperationalError), bench.outbox.transaction():
+        bench.station.write(0, everything=True)
+        raise sqlite3.OperationalError("database or disk is full")
+    assert bench.feed(frames[60:90], everything=True).packed() == sorted(map(encode_frame, frames[:90]))
+    assert bench.outbox.size_bytes == Bench(tmp_path).outbox.size_bytes
+
+
+def test_a_frame_that_follows_a_lost_one_waits_unless_the_node_has_let_that_go(tmp_path, frames):
+    own = frames[::3]
+    bench = Bench(tmp_path).feed(own[:5])
+    assert bench.station.take(replace(own[7], follows=True), b"") is Place.EARLY
+    assert bench.station.take(own[3], b"") is Place.REPEAT
+    gap = Gap("n1", own[5].trace.start_ns, own[7].trace.start_ns, 2, "not received")
+    assert bench.feed(own[7:9], everything=True).events() == [gap]
+
+
+def test_a_node_that_restarts_with_the_same_boot_id_loses_nothing(tmp_path, frames):
+    own = frames[::3]
+    again = [replace(frame, sequence=number) for number, frame in enumerate(own[20:30])]
+    bench = Bench(tmp_path).feed(own[:15] + again + again[:3], everything=True)
+    assert bench.packed() == sorted(map(encode_frame, own[:15] + again))
+    assert bench.events() == [Gap("n1", own[15].trace.start_ns, own[20].trace.start_ns, None, "node restarted")]
+
+
+def test_at_its_cap_the_oldest_samples_go_no_result_does_and_the_cloud_is_told_which(tmp_path, frames, caplog):
+    bench = Bench(tmp_path).feed(frames, everything=True)
+    before = bench.events()
+    with bench.outbox.transaction():
+        make_room(bench.outbox, 500_000, "g")
+    assert 400_000 < bench.outbox.size_bytes <= 500_000
+    kept = bench.packed()
+    assert kept == sorted(map(encode_frame, frames[-len(kept) :]))
+    gone = frames[: -len(kept)]
+    start_ns, end_ns = gone[0].trace.start_ns, gone[-1].trace.end_ns
+    assert bench.events() == before + [Gap(f"n{n}", start_ns, end_ns, len(gone) // 3, "outbox full") for n in (1, 2, 3)]
+    assert f"gave up {len(gone) // 3} frames of a node n2, 2025-06-07 08:00:00 UTC to" in caplog.text
+
+
+def test_events_mode_sends_a_sample_and_what_is_asked_for(tmp_path, model, frames):
+    def minutes_sent():
+        starts_ns = {f.trace.start_ns for body in bench.bodies(Lane.SAMPLES) for f in unpack(body)}
+        whole = np.bincount([(start_ns - zero_ns) // (60 * 10**9) for start_ns in starts_ns])
+        return np.flatnonzero(whole == 60).tolist()
+
+    zero_ns = frames[0].trace.start_ns
+    bench = Bench(tmp_path, model, mode="events", batch_s=10).feed(frames[: 3 * 60 * 20])
+    assert minutes_sent() == list(range(10))
+    bench.station.wanted_ns = [(zero_ns + start * 60 * 10**9, zero_ns + (start + 1) * 60 * 10**9) for start in (14, 22)]
+    bench.outbox.release("a", bench.station.wanted_ns)
+    bench.feed(frames[3 * 60 * 20 :])
+    assert minutes_sent() == [*range(10), 14, 22]
+    events, sent = bench.events(), bench.packed()
+    make_room(bench.outbox, bench.outbox.backlog_bytes + 1000, "g")
+    assert (bench.packed(Lane.KEPT), bench.packed(), bench.events()) == ([], sent, events)
+
+
+def test_events_mode_sends_everything_until_there_is_a_model(tmp_path, frames):
+    assert len(Bench(tmp_path, mode="events").feed(frames[:300], everything=True).packed()) == 300
 
 
 def test_a_file_from_a_newer_release_is_refused(tmp_path):
     sqlite3.connect(tmp_path / "outbox.sqlite").execute("PRAGMA user_version = 99")
     with pytest.raises(InputError, match="newer Spanward"):
-        filled(tmp_path, 0)
+        Bench(tmp_path)
 
 
-def test_everything_arrives_over_a_link_that_loses_a_third(tmp_path):
-    outbox, random, sent, arrived = filled(tmp_path, 60), np.random.default_rng(0), [], set()
-    uplink = Uplink(outbox, lambda _, payload: sent.append(decode_batch(payload).id))
+def test_everything_arrives_over_a_link_that_loses_a_third_and_the_urgent_goes_first(tmp_path):
+    outbox, random, sent, arrived = Outbox(tmp_path / "outbox.sqlite"), np.random.default_rng(0), [], []
+    lanes = [Lane.SAMPLES] * 40 + [Lane.REPORT] * 20 + [Lane.URGENT]
+    outbox.put("a", (Sealed(lane, bytes([number])) for number, lane in enumerate(lanes)))
+    uplink = Uplink("a", outbox, lambda _, payload, __: sent.append(decode_parcel(payload)))
     for now_s in range(1000):
         uplink.pump(now_s)
-        for batch in sent:
-            if random.random() > 1 / 3:
-                arrived.add(batch)
-                uplink.acknowledged(Ack([batch]), now_s)
+        for parcel in sent:
+            if now_s < 2 or random.random() > 1 / 3:
+                arrived.append(parcel.body[0])
+                outbox.free("a", [parcel.number])
+                uplink.acknowledged([parcel.number], now_s)
         sent.clear()
-    assert (arrived, held(outbox), outbox.size_bytes) == (set(range(60)), [], 0)
+    assert (sorted(arrived), outbox.size_bytes) == (list(range(61)), 0)
+    assert arrived[:2] == [60, 40]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 import stories
 from spanward.wire.frames import Framer, decode_frame, encode_frame
-from spanward.wire.messages import Jolt, Result, Survey
+from spanward.wire.messages import Gap, Jolt, Result, Survey
 from spanward_gateway.pipeline import Pipeline
 from spanward_sim.player import frames_by_time
 from spanward_sim.scenario import Shock
@@ -17,14 +17,14 @@ from spanward_sim.scenario import Shock
 def events(frames, model=None):
     pipeline = Pipeline(model)
     found = [event for frame in frames for event in pipeline.push(frame)] + pipeline.finish()
-    return sorted(found, key=lambda event: (event.end_ns, type(event).__name__, getattr(event, "node", ""))), pipeline
+    return sorted(found, key=lambda event: (event.end_ns, type(event).__name__, getattr(event, "node", "")))
 
 
 @pytest.fixture(scope="module")
 def eventful(model):
     """Two records with a gap between them and an impact in the second, and their events."""
     traces = list(stories.recorded(128, 128.5, 20, nodes=3, shocks=(Shock("impact", 128.4, 1.5, 44),)))
-    expected, _ = events(Framer(0).frames(traces), model)
+    expected = events(Framer(0).frames(traces), model)
     assert {type(event) for event in expected} == {Result, Jolt, Survey}
     return traces, expected
 
@@ -40,26 +40,26 @@ def test_any_cutting_into_frames_gives_the_same_events(model, eventful, seed, lo
         edges = np.cumsum([0, *random.integers(1, longest + 1, len(trace))]).tolist()
         pieces += [trace.part(start, stop) for start, stop in pairwise(edges) if start < len(trace)]
     frames = Framer(0).frames(sorted(pieces, key=lambda piece: piece.start_ns))
-    assert events((decode_frame(encode_frame(frame)) for frame in frames), model)[0] == expected
+    assert events((decode_frame(encode_frame(frame)) for frame in frames), model) == expected
 
 
 def test_without_a_model_windows_get_no_verdict():
-    found, _ = events(Framer(0).frames([stories.trace(stories.bursts([50, 200]))]))
+    found = events(Framer(0).frames([stories.trace(stories.bursts([50, 200]))]))
     assert [event.verdict for event in found if isinstance(event, Result)] == [None, None]
 
 
 def test_a_repeated_frame_changes_nothing_and_a_lost_one_ends_the_window():
     frames = list(Framer(0).frames(stories.trace(stories.bursts([50, 200])).cut(100)))
-    repeated, pipeline = events(frames[:70] + frames[60:])
-    assert (repeated, pipeline.repeated) == (events(frames)[0], 10)
-    holed, pipeline = events(frames[:70] + frames[71:])
-    assert (sum(isinstance(event, Result) for event in holed), pipeline.missed) == (1, 1)
+    assert events(frames[:70] + frames[60:]) == events(frames)
+    holed = events(frames[:70] + frames[71:])
+    assert sum(isinstance(event, Result) for event in holed) == 1
+    assert Gap("n1", frames[70].trace.start_ns, frames[71].trace.start_ns, 1, "not received") in holed
 
 
 def faults_of(change):
     """Of the first survey, when `change` is applied to each of node n2's frames."""
     frames = frames_by_time(stories.recorded(8, 8.4, 10), boot=0)
-    found, _ = events(replace(frame, trace=change(frame)) if frame.trace.node == "n2" else frame for frame in frames)
+    found = events(replace(frame, trace=change(frame)) if frame.trace.node == "n2" else frame for frame in frames)
     first = next(event for event in found if isinstance(event, Survey))
     assert len(first.modes) > 5
     assert first.end_ns - first.start_ns == 600 * 10**9
@@ -83,4 +83,4 @@ def test_a_glitch_or_a_step_is_no_jolt(model, spoil):
     counts = traces[20].counts.copy()
     counts[1020 : 1032 if spoil == "glitch" else None] += 200_000
     traces[20] = replace(traces[20], counts=counts)
-    assert not any(isinstance(event, Jolt) for event in events(Framer(0).frames(traces), model)[0])
+    assert not any(isinstance(event, Jolt) for event in events(Framer(0).frames(traces), model))

@@ -41,6 +41,7 @@ class Site:
         self.config.write_text(f"""
             mqtt.port = {mosquitto.port}
             cloud.console_port = {port}
+            gateway.batch_s = 0.5
             {more}
             [[structures]]
             id = "viaduct"
@@ -53,7 +54,10 @@ class Site:
         return get_json(f"{self.console}/api/structures")[0]
 
     def reported(self):
-        return get_json(f"{self.console}/api/gateways").get("gateway", {"models": {}, "frames": 0})
+        return get_json(f"{self.console}/api/gateways").get("gateway", {"structures": {}})
+
+    def running(self):
+        return self.reported()["structures"].get("viaduct", {}).get("model")
 
     def rows(self, query):
         with closing(sqlite3.connect(self.data / "record.sqlite")) as database:
@@ -91,7 +95,7 @@ def test_from_node_to_influxdb_grafana_and_the_console(
         page.goto(site.console)
         page.get_by_role("heading", name="<i>North</i> & south Cannot tell").wait_for()
         save_model(model, site.model)
-        eventually(lambda: site.reported()["models"] == {"viaduct": model.id})
+        eventually(lambda: site.running() == model.id)
         assert spanward_json("sim", "--config", site.config) == {"frames": 12_000}
 
         (alarm,) = eventually(lambda: influxdb.rows("SELECT * FROM alarm"))
@@ -164,14 +168,46 @@ def test_malformed_frames_stop_nothing_and_an_absent_cloud_loses_nothing(tmp_pat
             *((own, frame) for frame in frames[70:]),
         ]:
             link.publish(topic, payload, qos=1).wait_for_publish()
-        eventually(lambda: site.gateway.log.count("Refused a malformed message") == 5)
+        eventually(lambda: site.gateway.log.count("Refused a message") == 5)
         assert "learning" in site.gateway.log
         with site.cloud:
             eventually(lambda: site.status()["state"] == "learning" and site.frames_stored() == 400)
             assert site.rows("SELECT start_ns, score FROM results") == [(stories.START_NS + 50 * 10**9, None)]
-            eventually(lambda: site.reported()["malformed"] == 5 and site.reported()["backlog_bytes"] == 0)
+            eventually(lambda: site.reported()["refused"] == 5 and site.reported()["backlog_bytes"] == 0)
             site.gateway.kill()
             eventually(lambda: not site.reported()["online"])
+
+
+def test_events_mode_sends_the_seconds_round_an_impact_and_what_is_fetched(tmp_path, mosquitto, model):
+    site = Site(
+        tmp_path,
+        mosquitto,
+        """
+        gateway.mode = "events"
+        [sim]
+        seed = 1
+        start = 2025-06-07T08:00:00Z
+        duration_h = 0.6
+        speed = 2000
+        bridges = [{shocks = [{kind = "impact", after_h = 0.3, peak_g = 1.5}]}]
+        """,
+    )
+    save_model(model, site.model)
+
+    def has(minute):
+        at_ns = stories.START_NS + (128 * 60 + minute) * 60 * 10**9
+        return site.rows(f"SELECT count(*) FROM coverage WHERE start_ns <= {at_ns} AND {at_ns} < end_ns") == [(5,)]
+
+    with site.cloud, site.gateway:
+        eventually(site.running)
+        spanward("sim", "--config", site.config)
+        eventually(lambda: has(5) and has(18) and has(19) and site.reported()["backlog_bytes"] == 0)
+        assert not (has(13) or has(28))
+        period = "--from", "2025-06-07 10:27+02:00", "--until", "2025-06-07T08:29"
+        assert "It has: viaduct" in spanward("fetch", "other", *period, "--config", site.config, status=2).stderr
+        spanward("fetch", "viaduct", *period, "--config", site.config)
+        eventually(lambda: has(28))
+        assert not has(13)
 
 
 def test_the_munich_bridge_replayed_and_live(tmp_path, mosquitto, data):
@@ -195,7 +231,7 @@ def test_the_munich_bridge_replayed_and_live(tmp_path, mosquitto, data):
     assert judged["verdicts"] == judged["windows"] == plain["windows"]
 
     with site.cloud, site.gateway:
-        eventually(lambda: site.reported()["models"].get("viaduct"))
+        eventually(site.running)
         spanward("sim", "--config", site.config, "--trace", recording, "--speed", 500)
         eventually(lambda: site.frames_stored() == 720)
     replayed = [(r.start_ns, r.end_ns, r.rms_g, r.verdict.score) for r in results_of(traces, load_model(site.model))]

@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from spanward.errors import InputError
 from spanward.traces import Trace
 from spanward.wire.frames import Frame, decode_frame, encode_frame
-from spanward.wire.messages import decode_batch
+from spanward.wire.messages import decode_parcel
 
 EXAMPLE = Frame(
     7, 42, Trace("n1", 1_750_000_000 * 10**9, 100.0, "xz", np.array([[1, 16384], [-2, 16380]], "i4"), 2**-14, 2.0, 21.5)
@@ -80,5 +80,5 @@ def test_a_mangled_frame_is_refused_or_whole(offset, patch, length):
 
 @pytest.mark.parametrize("payload", [b"", b"{}", b"\x81\xa1x" + b"\x91" * 100_000, b"\x81\xa7version\x02"], ids=len)
 def test_a_bad_message_is_refused(payload):
-    with pytest.raises(InputError, match="not a valid batch"):
-        decode_batch(payload)
+    with pytest.raises(InputError, match="not a valid parcel"):
+        decode_parcel(payload)

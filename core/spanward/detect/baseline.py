@@ -17,6 +17,8 @@ from spanward.wire.messages import SurveyedMode
 
 Size = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
+Celsius = Annotated[float, msgspec.Meta(ge=-100, le=200)]
+Slope = Annotated[float, msgspec.Meta(ge=-1, le=1)]
 
 _REACH = 0.15
 _BEND_PER_K = 1e-4  # doubt that the line stays straight beyond the temperatures seen
@@ -48,11 +50,11 @@ class KnownMode(msgspec.Struct, frozen=True):
     damping_ratio: Size
     shape: dict[str, float]
     presence: Size  # the share of surveys that found it
-    per_k: float
+    per_k: Slope
     per_k_doubt: Size
     scatter: Scatter
     watched: bool  # the others are known only so that they are not mistaken for a watched one
-    frost_per_k: float = 0.0
+    frost_per_k: Slope = 0.0
     frost_scatter: Size = 0.0
 
 
@@ -61,9 +63,9 @@ class Baseline(msgspec.Struct, frozen=True):
 
     modes: tuple[KnownMode, ...]
     lag: Lag | None
-    reference_c: float
-    coldest_c: float
-    warmest_c: float
+    reference_c: Celsius
+    coldest_c: Celsius
+    warmest_c: Celsius
     knows_frost: bool
     common: Annotated[float, msgspec.Meta(ge=0, lt=1)]  # the correlation between the modes' wander
     unseen_k: Size  # how far the temperature may be from the reference when it is not measured

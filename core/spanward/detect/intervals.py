@@ -95,18 +95,26 @@ class Collector:
     def _is_due(self, trace: Trace) -> bool:
         if len(self._held.get(trace.node, ())) < 2:
             return False  # however long its trace, the other nodes have not had their turn
-        if self._held_s[trace.node] * SECOND_NS > 2 * self._length_ns + _GRACE_NS:
-            ends_ns = _credible([traces[-1].end_ns for traces in self._held.values()])
-            if not trace.end_ns <= self._start() < statistics.median_low(ends_ns):
-                return True  # its stamps stand still or the others have stopped, and memory is not endless
-            # It alone is in the past, catching up or with a wrong clock, and has nothing for this interval.
-            self._held[trace.node], self._held_s[trace.node] = [trace], self._length_ns / SECOND_NS
-            return False
+        if self._held_s[trace.node] * SECOND_NS > 2 * self._length_ns + _GRACE_NS and not self._shed(trace.node):
+            return True  # its stamps stand still or the others have stopped, and memory is not endless
         end_ns = self._start() + self._length_ns - 1000
         if trace.end_ns < end_ns:
             return False
-        ends_ns = _credible([traces[-1].end_ns for traces in self._held.values()])
+        ends_ns = self._ends_ns()
         return min(ends_ns) >= end_ns or statistics.median_low(ends_ns) >= end_ns + _GRACE_NS
+
+    def _ends_ns(self) -> list[int]:
+        return _credible([traces[-1].end_ns for traces in self._held.values()])
+
+    def _shed(self, node: str) -> bool:
+        """Let go of the past of a node that alone is in it, catching up or with a wrong clock. Whether that helped."""
+        start_ns, traces = self._start(), self._held[node]
+        kept = [trace for trace in traces if trace.end_ns > start_ns]
+        if len(kept) == len(traces) or statistics.median_low(self._ends_ns()) <= start_ns:
+            return False
+        self._held[node] = kept or traces[-1:]
+        self._held_s[node] = sum(len(t) / t.rate_hz for t in kept) or self._length_ns / SECOND_NS  # still astray
+        return True
 
     def _close(self) -> list[Interval]:
         start_ns = self._start()

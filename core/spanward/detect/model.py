@@ -84,8 +84,13 @@ class Model:
         inputs = self.description.features.inputs(self.description.trigger.window_s)
         if (self.network.inputs, self.network.outputs) != (inputs, 2):
             raise ValueError("the network does not fit the features")
+        self.id = self.id_of(description_json, tensors)
+
+    @staticmethod
+    def id_of(description_json: str, tensors: dict[str, Floats]) -> str:
+        """Two models with one id give the same verdicts."""
         content = description_json.encode() + b"".join(tensors[name].tobytes() for name in sorted(tensors))
-        self.id = hashlib.sha256(content).hexdigest()[:12]  # so two models with one id give the same verdicts
+        return hashlib.sha256(content).hexdigest()[:12]
 
     @classmethod
     def of(cls, description: Description, network: LSNN, signatures: Signatures) -> "Model":

@@ -29,7 +29,7 @@ class LSNNParameters(msgspec.Struct, frozen=True):
         positive = (self.tau_membrane, self.tau_adaptation, self.tau_output, self.threshold_coefficient)
         if not all(0 < value < 1e9 for value in positive):
             raise ValueError("time constants and the threshold coefficient must be positive")
-        if not (0 <= self.adaptation_step < 1e9 and self.refractory_ticks >= 0):
+        if not (0 <= self.adaptation_step < 1e9 and 0 <= self.refractory_ticks < 1e9):
             raise ValueError("adaptation_step and refractory_ticks must not be negative")
 
     def constants(self) -> Floats:

@@ -35,7 +35,7 @@ def to_table(traces: Sequence[Trace]) -> pa.Table:
         by_node = {node: _base(own) for node, own in firsts.items()}
         bases = np.array([by_node.get(t.node, 0) for t in traces], np.int32)
         values = np.concatenate(counts, dtype=np.int32)
-        if len(values) and not -(2**30) < values.min() <= values.max() < 2**30:
+        if len(values) and not -(2**29) < values.min() <= values.max() < 2**29:
             bases[:] = 0  # the difference might not fit
         columns[f"{axis}_base"] = pa.array(bases)
         offsets = np.cumsum([0, *lengths], dtype=np.int32)
@@ -44,7 +44,7 @@ def to_table(traces: Sequence[Trace]) -> pa.Table:
 
 
 def _base(counts: Integers) -> int:
-    return int(np.median(counts)) - 128
+    return max(int(np.median(counts)) - 128, -(2**30))
 
 
 def _counts(batch: pa.RecordBatch, axis: str) -> tuple[Integers, list[int]]:

@@ -1,0 +1,31 @@
+"""Parcels as a gateway would send them, and a cloud's ingest to take them."""
+
+from spanward.wire import topics
+from spanward.wire.client import Received
+from spanward.wire.messages import Parcel, Report, encode, encode_report
+from spanward.wire.packs import pack
+from spanward_cloud.ingest import Ingest
+from spanward_cloud.store.models import ModelShelf
+
+NOW_NS = 1_800_000_000 * 10**9
+
+
+def samples(frames, number=1, structure="a"):
+    return Received(topics.samples(structure), encode(Parcel(1, 7, number, None, pack(frames))))
+
+
+def report(number, events=(), heard_ns=None, after=None, model=None, structure="a"):
+    body = encode_report(Report("g", model and model.id, heard_ns or {}, [*map(encode, events)]))
+    return Received(topics.report(structure), encode(Parcel(1, 7, number, after, body)))
+
+
+def ingest(record, model=None, structures=()):
+    shelf = ModelShelf(record.folder / "models", {})
+    if model:
+        shelf.keep(model)
+    return Ingest(record, shelf, structures)
+
+
+def take(record, *messages, model=None):
+    """Through a cloud that has just started."""
+    return ingest(record, model).take(messages, 0, NOW_NS)
