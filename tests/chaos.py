@@ -195,7 +195,11 @@ def _alarms(produced, model, folder):
         ]
 
     with closing(Record(folder)) as record:
-        live = [alarm for name in produced for alarm in told(name, record.alarms(name, 1000))]
+        live = [
+            alarm
+            for name in produced
+            for alarm in told(name, [case.alarm for case in record.cases.during(name, 0, 2**62)])
+        ]
     expected = [
         alarm
         for name, traces in produced.items()

@@ -7,6 +7,7 @@ import pytest
 
 import services
 import stories
+from grafana_stand_in import GrafanaStandIn
 from spanward_cloud.training.learn import commission
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -50,7 +51,7 @@ def influxdb(tmp_path):
 
 @pytest.fixture
 def grafana():
-    with services.GrafanaStandIn() as server:
+    with GrafanaStandIn() as server:
         yield server
 
 

@@ -14,8 +14,8 @@ def samples(frames, number=1, structure="a"):
     return Received(topics.samples(structure), encode(Parcel(1, 7, number, None, pack(frames))))
 
 
-def report(number, events=(), heard_ns=None, after=None, model=None, structure="a"):
-    body = encode_report(Report("g", model and model.id, heard_ns or {}, [*map(encode, events)]))
+def report(number, events=(), heard_ns=None, after=None, model=None, structure="a", gateway="g"):
+    body = encode_report(Report(gateway, model and model.id, heard_ns or {}, [*map(encode, events)]))
     return Received(topics.report(structure), encode(Parcel(1, 7, number, after, body)))
 
 
@@ -23,7 +23,7 @@ def ingest(record, model=None, structures=()):
     shelf = ModelShelf(record.folder / "models", {})
     if model:
         shelf.keep(model)
-    return Ingest(record, shelf, structures)
+    return Ingest(record, shelf, structures, 0)
 
 
 def take(record, *messages, model=None):

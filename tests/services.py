@@ -6,12 +6,10 @@ import shutil
 import socket
 import subprocess
 import sys
-import threading
 import time
 import unittest
 import urllib.parse
 import urllib.request
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 def program(name, package):
@@ -143,58 +141,3 @@ class InfluxDB(Process):
             for series in result.get("series", [])
             for values in series["values"]
         ]
-
-
-class GrafanaStandIn:
-    """Grafana's annotation routes as its documentation gives them. `failures` spoils the next requests."""
-
-    TOKEN = "stand-in-token"
-
-    def __init__(self):
-        self.annotations, self.failures = [], []
-        stand_in = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def answer(self):
-                body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
-                status, content = stand_in.handle(self.command, self.path, self.headers, body)
-                encoded = json.dumps(content).encode()
-                self.send_response(status)
-                self.send_header("Content-Type", "application/json")
-                self.send_header("Content-Length", str(len(encoded)))
-                self.end_headers()
-                self.wfile.write(encoded)
-
-            do_GET = do_POST = do_PATCH = answer
-
-            def log_message(self, *_):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}/grafana"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
-
-    def handle(self, method, target, headers, body):
-        url = urllib.parse.urlsplit(target)
-        if headers.get("Authorization") != f"Bearer {self.TOKEN}":
-            return 401, {"message": "Unauthorized"}
-        if not url.path.startswith("/grafana/api/annotations"):
-            return 404, {"message": "Not found"}
-        if method == "GET":
-            tags = set(urllib.parse.parse_qs(url.query).get("tags", []))
-            return 200, [found for found in self.annotations if tags <= set(found["tags"])]
-        if not (body.get("text") and isinstance(body["time"], int) and all(len(tag) <= 100 for tag in body["tags"])):
-            return 400, {"message": "bad request data"}
-        if method == "POST":
-            self.annotations.append(body | {"id": len(self.annotations) + 1})
-        else:
-            self.annotations[int(url.path.rpartition("/")[2]) - 1] |= body
-        # It fails after doing the work, as when an answer is lost.
-        return (self.failures.pop(0) if self.failures else 200), {"message": "done", "id": len(self.annotations)}

@@ -10,10 +10,10 @@ from spanward.errors import InputError
 
 _COMMANDS = (
     "demo", "inspect", "modes", "commission", "train", "evaluate", "replay",
-    "init", "sim", "gateway", "cloud", "fetch", "backup", "restore", "rebuild",
+    "init", "sim", "gateway", "cloud", "doctor", "user", "grafana", "report", "fetch", "backup", "restore", "rebuild",
 )  # fmt: skip
 _CLOUD_EXTRA = {
-    "amqtt", "charset_normalizer", "dateutil", "fastapi", "grafana_client", "influxdb_client",
+    "amqtt", "apprise", "argon2", "charset_normalizer", "dateutil", "fastapi", "grafana_client", "influxdb_client",
     "jinja2", "plotly", "pyarrow", "torch", "urllib3", "uvicorn",
 }  # fmt: skip
 
@@ -25,7 +25,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for name in _COMMANDS:
-    app.command(name)(importlib.import_module(f"spanward_cli.commands.{name}").run)
+    command = importlib.import_module(f"spanward_cli.commands.{name}").run
+    if isinstance(command, typer.Typer):
+        app.add_typer(command, name=name)
+    else:
+        app.command(name)(command)
 
 
 def main() -> None:

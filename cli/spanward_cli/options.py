@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 import inspect
+import time
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from spanward.errors import InputError
-from spanward.times import from_iso
+from spanward.times import DAY_NS, from_iso
 from spanward.traces.options import ReadOptions
 
 
@@ -26,15 +27,17 @@ ConfigFile = Annotated[Path | None, typer.Option("--config", help="The site's TO
 ReportFile = Annotated[Path | None, typer.Option("--report", help="Write a self-contained HTML page.", dir_okay=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Since = Annotated[
-    str,
+    str | None,
     typer.Option("--from", metavar="TIME", help="Such as 2025-06-01 or 2025-06-01T14:00+02:00; UTC unless it says."),
 ]
-Until = Annotated[str, typer.Option("--until", metavar="TIME", help="The period ends just before this.")]
+Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help="The period ends just before this.")]
 Seed = Annotated[int, typer.Option(help="The same seed and data give the same model.", min=0, max=2**32)]
 
 
-def period_ns(since: str, until: str) -> tuple[int, int]:
-    since_ns, until_ns = from_iso(since), from_iso(until)
+def period_ns(since: str | None, until: str | None) -> tuple[int, int]:
+    """By default it ends now, and lasts 30 days."""
+    until_ns = from_iso(until) if until else time.time_ns()
+    since_ns = from_iso(since) if since else max(until_ns - 30 * DAY_NS, 0)
     if until_ns <= since_ns:
         raise InputError("--until must be later than --from")
     return since_ns, until_ns

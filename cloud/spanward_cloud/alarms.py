@@ -5,9 +5,13 @@ from typing import Literal
 
 import msgspec
 
-from spanward.times import iso
+from spanward.times import SECOND_NS, iso
 
 Kind = Literal["structural", "sensor", "impact", "tilt", "link"]
+
+CLOUD_ITSELF = "_cloud"  # stands for the structure of an alarm that concerns them all; no id can look like it
+WORSE_BY = 1.5  # a finding that has grown by this factor is news
+_EVIDENCE_S = {"impact": (60, 120), "structural": (1200, 600)}  # before and after the raising
 
 
 class State(StrEnum):
@@ -31,7 +35,8 @@ class Finding(msgspec.Struct, frozen=True):
     nodes: tuple[str, ...]  # most implicated first
     message: str
     since_ns: int  # when it seems to have begun
-    gist: str = ""  # the alarm is told again only when this changes
+    gist: str = ""  # the alarm is told again only when this changes, or it has grown
+    size: float = 1.0  # on any scale
 
 
 class Alarm(msgspec.Struct, frozen=True):
@@ -48,8 +53,19 @@ class Alarm(msgspec.Struct, frozen=True):
         """The same whenever the same data is judged, so a repeat changes nothing."""
         return f"{self.structure}-{self.cause}-{self.raised_ns // 1_000_000}"
 
+    @property
+    def is_grave(self) -> bool:
+        """Whether it is about the structure itself."""
+        return self.finding.kind not in ("sensor", "link")
+
+    @property
+    def evidence_ns(self) -> tuple[int, int]:
+        """The period whose raw data shows it."""
+        before_s, after_s = _EVIDENCE_S.get(self.finding.kind, (600, 0))
+        return self.raised_ns - before_s * SECOND_NS, self.raised_ns + after_s * SECOND_NS
+
     def public(self) -> dict[str, object]:
-        """The alarm as commands and the API give it."""
+        """The alarm as commands give it."""
         return {
             "id": self.id,
             "kind": self.finding.kind,

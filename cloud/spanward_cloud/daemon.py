@@ -18,7 +18,9 @@ from spanward_cloud.board import Board
 from spanward_cloud.console.server import serving
 from spanward_cloud.delivery import Delivery
 from spanward_cloud.grafana.annotations import AnnotationFeed
+from spanward_cloud.grafana.client import Grafana
 from spanward_cloud.ingest import Ingest
+from spanward_cloud.notify import Notifier
 from spanward_cloud.settings import CloudSettings
 from spanward_cloud.store import archive
 from spanward_cloud.store.influx import InfluxFeed
@@ -36,12 +38,15 @@ _ARCHIVE_S = 600.0
 def run_cloud(
     settings: CloudSettings, broker: Broker, structures: Sequence[Structure], folder: Path, stop: threading.Event
 ) -> None:
-    board = Board({structure.id: structure.name for structure in structures if structure.name})
+    board = Board()
     steps: dict[str, Step] = {"Archive": _Archiver().step}
     if settings.influxdb:
-        steps["InfluxDB"] = InfluxFeed(settings.influxdb, lambda: board.statuses).step
+        steps["InfluxDB"] = InfluxFeed(settings.influxdb, board).step
     if settings.grafana:
-        steps["Grafana"] = AnnotationFeed(settings.grafana).step
+        steps["Grafana"] = AnnotationFeed(Grafana(settings.grafana)).step
+    for number, target in enumerate(settings.notify, start=1):
+        notifier = Notifier(target, {structure.id: structure for structure in structures}, settings.console_url)
+        steps[f"Notification {number}"] = notifier.step
     subscriptions = topics.report("+"), topics.samples("+"), topics.status("+")
     link = Link(broker, users.CLOUD, subscriptions, largest_bytes=LARGEST_PARCEL_BYTES, session=False)
     models = ModelShelf(folder / "models", board.problems)
@@ -49,21 +54,23 @@ def run_cloud(
     with locked(folder), closing(Record(folder)) as record:
         key = signing.signing_key(folder / signing.PRIVATE_NAME, folder.parent / signing.PUBLIC_NAME)
         delivery = Delivery(structures, models, record, key, link, board.problems)
-        ingest = Ingest(record, models, structures)
-        board.statuses = ingest.statuses(time.monotonic())
+        ingest = Ingest(record, models, structures, time.monotonic())
+        board.renew(ingest.monitors.values(), ingest.links, record.cases.live(), time.monotonic())
         with ExitStack() as running:
-            running.enter_context(serving(board, folder, settings.console_port))
+            running.enter_context(serving(settings, board, models, folder))
             running.enter_context(working(steps, folder, board.problems))
             running.enter_context(link)
-            look_round_due_s = 0.0
+            look_round_due_s, announced = 0.0, 0
             while not stop.is_set():
                 busy = _commit_and_acknowledge(link, ingest, folder, board)
-                if (now_s := time.monotonic()) >= look_round_due_s:
+                if (now_s := time.monotonic()) >= look_round_due_s or announced != ingest.announced:
                     delivery.check(ingest.monitors)
-                    board.statuses, board.gateways = ingest.statuses(now_s), dict(ingest.gateways)
+                    board.note("MQTT", None if link.ready.is_set() else link.problem or "Connecting to the broker")
+                    with suppress(sqlite3.OperationalError):  # a full disk; it is tried again at the next
+                        ingest.look_round(board.problems.get("MQTT"), now_s, time.time_ns())
+                    board.renew(ingest.monitors.values(), ingest.links, record.cases.live(), now_s)
                     board.refused = ingest.refusals.total + link.refusals.total
-                    board.note("MQTT", None if link.ready.is_set() else link.problem or "connecting")
-                    look_round_due_s = now_s + _LOOK_ROUND_S
+                    look_round_due_s, announced = now_s + _LOOK_ROUND_S, ingest.announced
                 time.sleep(0 if busy else _IDLE_S)
         with suppress(OSError, sqlite3.OperationalError):  # on a full disk, they wait in the record
             while archive.roll(record):

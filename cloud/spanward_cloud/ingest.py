@@ -1,21 +1,21 @@
 """Parcels into the record and through each structure's `Monitor`, in one transaction."""
 
 import logging
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from spanward.detect.model import Model
 from spanward.errors import InputError
 from spanward.settings import Structure
-from spanward.times import HOUR_NS, SECOND_NS
+from spanward.times import HOUR_NS
 from spanward.wire import messages, topics
 from spanward.wire.client import Received
 from spanward.wire.messages import Ack, Event, Gap, GatewayStatus, Jolt, Parcel, Report
 from spanward.wire.packs import unpack
 from spanward.wire.refusals import Refusals
 from spanward_cloud.alarms import Alarm
-from spanward_cloud.monitor import Monitor, Status
+from spanward_cloud.links import Links
+from spanward_cloud.monitor import Monitor
 from spanward_cloud.store.models import ModelShelf
 from spanward_cloud.store.record import Record
 from spanward_cloud.store.turns import in_turn
@@ -23,17 +23,16 @@ from spanward_cloud.store.turns import in_turn
 log = logging.getLogger(__name__)
 
 _FUTURE_NS = 24 * HOUR_NS  # data stamped further ahead than this has a wrong clock
-_EVIDENCE_S = {"impact": (60, 120), "structural": (1200, 600), "tilt": (600, 0), "sensor": (600, 0)}  # before, after
 
 
 class Ingest:
-    def __init__(self, record: Record, models: ModelShelf, structures: Sequence[Structure]) -> None:
+    def __init__(self, record: Record, models: ModelShelf, structures: Sequence[Structure], now_s: float) -> None:
         self.refusals = Refusals()
-        self.gateways: dict[str, GatewayStatus] = {}
+        self.links = Links(structures, (c.alarm for c in record.cases.live() if not c.alarm.cleared_ns), now_s)
+        self.announced = 0  # changes of alarms
         self._record = record
         self._models = models
-        self._configured = {structure.id: structure for structure in structures}
-        self._arrived_s: dict[tuple[str, str], float] = {}
+        self._configured = [structure.id for structure in structures]
         self._changed: set[str] = set()
         self._load()
 
@@ -52,7 +51,7 @@ class Ingest:
                             self._on_status(topic.ids[0], messages.decode_status(message.payload))
                         elif message.payload:
                             parcel = messages.decode_parcel(message.payload)
-                            self._on_parcel(topic.ids[0], topic.leaf, parcel, now_s, now_ns + _FUTURE_NS)
+                            self._on_parcel(topic.ids[0], topic.leaf, parcel, now_s, now_ns)
                             durable[topic.ids[0], parcel.stream].append(parcel.number)
                     except InputError as error:
                         self.refusals.add(message.topic, error)
@@ -65,11 +64,11 @@ class Ingest:
         return [(structure, Ack(1, stream, numbers)) for (structure, stream), numbers in durable.items()]
 
     def _on_status(self, gateway: str, status: GatewayStatus) -> None:
-        if gateway not in self.gateways and len(self.gateways) >= messages.MAX_STRUCTURES:
+        if gateway not in self.links.gateways and len(self.links.gateways) >= messages.MAX_STRUCTURES:
             raise InputError(f"a cloud can serve at most {messages.MAX_STRUCTURES} gateways")
-        self.gateways[gateway] = status
+        self.links.gateways[gateway] = status
 
-    def _on_parcel(self, structure: str, kind: str, parcel: Parcel, now_s: float, latest_ns: int) -> None:
+    def _on_parcel(self, structure: str, kind: str, parcel: Parcel, now_s: float, now_ns: int) -> None:
         """A body that cannot be read is set aside and acknowledged, or it would block the gateway's queue."""
         if structure not in self.monitors:
             if len(self.monitors) >= messages.MAX_STRUCTURES:
@@ -78,7 +77,7 @@ class Ingest:
             self._changed.add(structure)
         if kind == "samples":
             try:
-                self._record.add_frames(structure, unpack(parcel.body), parcel.body, latest_ns)
+                self._record.add_frames(structure, unpack(parcel.body), parcel.body, now_ns + _FUTURE_NS)
             except InputError as error:
                 self._set_aside(topics.samples(structure), parcel.body, error)
             return
@@ -90,23 +89,27 @@ class Ingest:
                 self._set_aside(topics.report(structure), body, error)
                 continue
             if is_due:
-                self._on_report(monitor, report, now_s, latest_ns)
+                self._on_report(monitor, report, now_s, now_ns)
             else:
                 for jolt in (event for event in self._events(structure, report) if isinstance(event, Jolt)):
-                    self._announce(monitor, monitor.warn(jolt))
+                    self._changed.add(structure)
+                    self._announce(monitor.warn(jolt), now_ns)
 
-    def _on_report(self, monitor: Monitor, report: Report, now_s: float, latest_ns: int) -> None:
+    def _on_report(self, monitor: Monitor, report: Report, now_s: float, now_ns: int) -> None:
         model = self._models.get(report.model) if report.model else None
+        if report.gateway != monitor.gateway or not report.heard_ns.keys() <= monitor.heard_ns.keys():
+            monitor.gateway = report.gateway
+            self._changed.add(monitor.structure)
         for node, heard_ns in report.heard_ns.items():
             if node in monitor.heard_ns or len(monitor.heard_ns) < messages.MAX_NODES:
                 monitor.use(model.id if model else None)
                 monitor.heard_ns[node] = heard_ns
-                self._arrived_s[monitor.structure, node] = now_s
+                self.links.heard(monitor.structure, node, now_s)
         for event in self._events(monitor.structure, report):
             if isinstance(event, Gap):
                 self._record.add_gap(monitor.structure, event)
             else:
-                self._weigh(monitor, event, model, event.end_ns > latest_ns or monitor.is_late(event))
+                self._weigh(monitor, event, model, now_ns)
 
     def _events(self, structure: str, report: Report) -> Iterator[Event]:
         for payload in report.events:
@@ -119,36 +122,31 @@ class Ingest:
         self.refusals.add(topic, error)
         self._record.add_unreadable(topic, body)
 
-    def _weigh(self, monitor: Monitor, event: Event, model: Model | None, aside: bool) -> None:
+    def _weigh(self, monitor: Monitor, event: Event, model: Model | None, now_ns: int) -> None:
+        aside = event.end_ns > now_ns + _FUTURE_NS or monitor.is_late(event)
         try:
             alarms = monitor.weigh(event, model, aside)
         except Exception:  # the gateway would send it again after every restart, and stop the whole fleet
             log.exception("%s: an event is stored but could not be weighed", monitor.structure)
             alarms = []
         judge = monitor.aside if aside and monitor.aside else monitor
-        self._record.add_event(monitor.structure, event, judge.structural.assessment if model else None, aside)
-        self._announce(monitor, alarms)
-
-    def _announce(self, monitor: Monitor, alarms: list[Alarm]) -> None:
+        self._record.add_event(event, judge, model, aside)
         self._changed.add(monitor.structure)
-        for alarm in alarms:
-            self._record.add_alarm_change(alarm)
-            before_s, after_s = _EVIDENCE_S[alarm.finding.kind]
-            self._record.want(
-                alarm.structure, alarm.raised_ns - before_s * SECOND_NS, alarm.raised_ns + after_s * SECOND_NS
-            )
-            news = f"{alarm.cause} alarm cleared" if alarm.cleared_ns else f"ALARM. {alarm.finding.message}"
-            log.warning("%s: %s", monitor.structure, news)
+        self._announce(alarms, now_ns)
 
-    def statuses(self, now_s: float) -> list[Status]:
-        """Worst first. A node is silent until it has been heard, also after a restart."""
-        statuses = []
-        for name, monitor in self.monitors.items():
-            structure = self._configured.get(name) or Structure(name)
-            silent = {
-                node
-                for node in (*structure.nodes, *monitor.heard_ns, *monitor.sensors)
-                if now_s - self._arrived_s.get((name, node), -math.inf) > structure.silence_s + monitor.pause_s(node)
-            }
-            statuses.append(monitor.status(silent))
-        return sorted(statuses, key=lambda status: (status.state.rank, -len(status.alarms), status.structure))
+    def _announce(self, alarms: list[Alarm], now_ns: int) -> None:
+        for alarm in alarms:
+            self._record.cases.follow(alarm, now_ns)
+            if alarm.finding.kind != "link" and alarm.cleared_ns is None:
+                self._record.want(alarm.structure, *alarm.evidence_ns)
+            news = f"{alarm.cause} alarm cleared" if alarm.cleared_ns else f"ALARM. {alarm.finding.message}"
+            log.warning("%s: %s", alarm.structure, news)
+            self.announced += 1
+
+    def look_round(self, problem: str | None, now_s: float, now_ns: int) -> None:
+        """Do what the passing of time asks. `problem` is the cloud's own, with its broker."""
+        alarms = self.links.changes(self.monitors, problem, now_s, now_ns)
+        with self._record.transaction():
+            self._record.cases.wake(now_ns)
+            self._announce(alarms, now_ns)
+        self.links.stored(alarms)

@@ -1,14 +1,15 @@
 """The [cloud] table of the config file."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 from urllib.parse import urlsplit
 
 from msgspec import Meta
 
 from spanward.errors import InputError
 from spanward.names import Id
-from spanward.settings import Broker, Settings, is_loopback, read_secret
+from spanward.settings import Broker, Host, Settings, is_loopback, read_secret
+from spanward_cloud.alarms import Kind
 
 
 class Service(Settings, frozen=True):
@@ -36,8 +37,41 @@ class Influx(Service, frozen=True):
     database: Id = "spanward"
 
 
+class Notify(Settings, frozen=True):
+    url: str | None = None  # an Apprise URL
+    url_env: str | None = None
+    url_file: Path | None = None
+    kinds: tuple[Kind, ...] = get_args(Kind)
+    structures: tuple[Id, ...] = ()  # none: all
+    repeat_min: Annotated[float, Meta(ge=0, le=1e6)] = 60.0  # 0: never
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.url, self.url_env, self.url_file))) != 1:
+            raise ValueError("give one of url, url_env and url_file")
+
+    def address(self) -> str:
+        return read_secret(self.url_file, self.url_env) or self.url or ""
+
+
 class CloudSettings(Settings, frozen=True):
     mqtt: Broker | None = None  # None: where the gateway sends
-    console_port: Annotated[int, Meta(ge=0, le=65535)] = 8750  # on loopback; 0 takes a free one
+    console_host: Host = "127.0.0.1"
+    console_port: Annotated[int, Meta(ge=0, le=65535)] = 8750  # 0 takes a free one
+    console_url: Annotated[str, Meta(pattern=r"\Ahttps?://[A-Za-z0-9_.:\[\]-]+/?\Z")] | None = (
+        None  # as people reach it
+    )
+    console_cert_file: Path | None = None
+    console_key_file: Path | None = None
+    console_tls: bool = True  # False: passwords may cross the network in clear text, as to a proxy
     influxdb: Influx | None = None
     grafana: Service | None = None
+    notify: tuple[Notify, ...] = ()
+
+    @property
+    def console_name(self) -> str | None:
+        return urlsplit(self.console_url).hostname if self.console_url else None
+
+    @property
+    def console_is_exposed(self) -> bool:
+        """Directly, or through a proxy."""
+        return not (is_loopback(self.console_host) and is_loopback(self.console_name or "localhost"))

@@ -16,7 +16,7 @@ _IDLE_S = 0.25
 _LONGEST_RETRY_S = 30.0
 
 
-class Outage(Exception):
+class Outage(OSError):
     """A service cannot take our data at present."""
 
 

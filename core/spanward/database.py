@@ -11,7 +11,7 @@ def open_database(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
     """Open or create `path`. Its format version is the number of `migrations` that have run on it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        database = sqlite3.connect(path, timeout=30)
+        database = sqlite3.connect(path, timeout=30, check_same_thread=False)
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if version > len(migrations):
             database.close()

@@ -64,6 +64,21 @@ class Structure(Settings, frozen=True):
     model: Path | None = None
     nodes: tuple[Id, ...] = ()
     silence_s: Positive = 120.0
+    spans_m: tuple[Positive, ...] = ()
+    positions_m: dict[Id, Annotated[float, msgspec.Meta(ge=0, le=1e6)]] = {}  # of nodes, along the deck
+    latitude: Annotated[float, msgspec.Meta(ge=-90, le=90)] | None = None
+    longitude: Annotated[float, msgspec.Meta(ge=-180, le=180)] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.latitude is None) != (self.longitude is None):
+            raise ValueError("latitude and longitude go together")
+        for node, position_m in self.positions_m.items():
+            if self.spans_m and position_m > sum(self.spans_m):
+                raise ValueError(f"node {node} at {position_m:g} m is past the end of the {sum(self.spans_m):g} m deck")
+
+    @property
+    def title(self) -> str:
+        return self.name or self.id
 
 
 def is_loopback(host: str) -> bool:

@@ -147,6 +147,7 @@ class _Gateway:
         if place is Place.NEXT:
             self._frames += 1
             self._node_count += is_new
+            self._hurried |= station.is_urgent
         if frame.held and place is not Place.EARLY:
             receipts.owe(frame, station.pipeline.last_sequence(frame), now_s)
             self._hurried |= receipts.hurried

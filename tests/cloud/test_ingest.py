@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import stories
+from clouds import Cloud
 from parcels import NOW_NS, ingest, report, samples, take
 from spanward.times import HOUR_NS
 from spanward.traces.recording import Recording
@@ -63,19 +64,19 @@ def test_shuffled_and_repeated_reports_give_the_same_record(tmp_path, model, eve
         for start in range(0, len(messages), 4):
             take(record, *messages[start : start + 4], model=model)
         rows = [[tuple(row) for row in record.rows_after(table, 0, 10**6)] for table in ("results", "surveys")]
-        return rows, sorted(record.alarms("a", 99), key=lambda alarm: alarm.id), record.monitors()
+        return rows, [case.alarm for case in record.cases.live()], record.monitors()
 
     ordered = reports(events, model)
     shuffled = [(ordered * 2)[index] for index in np.random.default_rng(seed).permutation(2 * len(ordered))]
     expected = outcome(tmp_path / "ordered", ordered)
-    assert [alarm.finding.kind for alarm in expected[1]] == ["impact", "structural"]
+    assert [alarm.finding.kind for alarm in expected[1]] == ["structural", "impact"]
     assert outcome(tmp_path / "shuffled", shuffled) == expected
 
 
 def test_a_jolt_that_overtakes_a_backlog_is_an_alarm_at_once(tmp_path):
     record, taker = Record(tmp_path), ingest(Record(tmp_path))
     taker.take([report(9, [Jolt("n1", "z", stories.START_NS, 1.0, 9.0)], after=8)], 0, NOW_NS)
-    assert taker.statuses(0)[0].state == "alarm"
+    assert taker.monitors["a"].status().state == "alarm"
     assert record.wanted("a", 9) == [(stories.START_NS - 60 * 10**9, stories.START_NS + 120 * 10**9)]
 
 
@@ -92,10 +93,10 @@ def test_nothing_is_acknowledged_or_remembered_when_the_commit_fails(tmp_path, m
     record.database.execute(f"PRAGMA max_page_count = {pages + 8}")
     with pytest.raises(sqlite3.OperationalError, match="full"):
         taker.take(reports(events, model), 0, NOW_NS)
-    assert taker.statuses(0) == []
+    assert taker.monitors == {}
     record.database.execute("PRAGMA max_page_count = 100000")
     taker.take(reports(events, model), 0, NOW_NS)
-    assert len(record.alarms("a", 9)) == 2
+    assert len(record.cases.live()) == 2
 
 
 @pytest.mark.parametrize("shift_ns", [-5 * 24 * HOUR_NS, -stories.START_NS, 90 * 8766 * HOUR_NS])
@@ -143,9 +144,13 @@ def test_what_cannot_be_read_is_set_aside_and_spares_its_neighbours(tmp_path):
 
 
 def test_an_alarm_outlasts_a_restart_and_green_does_not(tmp_path):
-    first = ingest(Record(tmp_path))
-    first.take([report(1, heard_ns={"n1": stories.START_NS})], 1000, NOW_NS)
-    assert [first.statuses(now_s)[0].state for now_s in (1001, 1200)] == ["learning", "cannot tell"]
-    first.take([report(2, [Jolt("n1", "z", stories.START_NS, 1.0, 9.0)])], 1200, NOW_NS)
-    (status,) = ingest(Record(tmp_path)).statuses(0)
-    assert (status.state, [node.condition for node in status.nodes]) == ("alarm", ["no data"])
+    def status(cloud, later_s=0):
+        cloud.look_round(later_s)
+        return cloud.board.standings()[0].status
+
+    first = Cloud(tmp_path)
+    first.send(heard_ns={"n1": stories.START_NS})
+    assert [status(first, later_s).state for later_s in (1, 200)] == ["learning", "cannot tell"]
+    first.send([Jolt("n1", "z", stories.START_NS, 1.0, 9.0)])
+    again = status(Cloud(tmp_path))
+    assert (again.state, [node.condition for node in again.nodes]) == ("alarm", ["no data"])

@@ -13,8 +13,8 @@ from spanward.errors import InputError
 from spanward.traces.recording import Recording
 from spanward.wire.frames import Framer
 from spanward_cloud.alarms import Alarm, Finding
-from spanward_cloud.grafana.annotations import AnnotationFeed
-from spanward_cloud.settings import Influx, Service
+from spanward_cloud.board import Board
+from spanward_cloud.settings import Influx
 from spanward_cloud.store import archive
 from spanward_cloud.store.backup import back_up, restore
 from spanward_cloud.store.influx import InfluxFeed, start_over
@@ -69,7 +69,7 @@ def drain(feed, record):
 
 
 def test_influxdb_catches_up_from_the_archive_after_an_outage(record, influxdb):
-    feed = InfluxFeed(Influx(influxdb.url), list)
+    feed = InfluxFeed(Influx(influxdb.url), Board())
     take(record, samples(FRAMES[:50]))
     drain(feed, record)
     influxdb.kill()
@@ -79,7 +79,7 @@ def test_influxdb_catches_up_from_the_archive_after_an_outage(record, influxdb):
     archive.roll(record)
     take(record, samples(FRAMES[300:]))
     with record.transaction():
-        record.add_alarm_change(ALARM)
+        record.cases.follow(ALARM, 0)
     influxdb.start()
     drain(feed, record)
     rows = influxdb.rows("SELECT x, y, z FROM acceleration WHERE node = 'n2'")
@@ -89,11 +89,11 @@ def test_influxdb_catches_up_from_the_archive_after_an_outage(record, influxdb):
 
 @pytest.mark.parametrize("loss", ['DROP DATABASE "spanward"', 'DROP MEASUREMENT "acceleration"'])
 def test_influxdb_is_rebuilt_from_the_record(record, influxdb, loss):
-    feed = InfluxFeed(Influx(influxdb.url), list)
+    feed = InfluxFeed(Influx(influxdb.url), Board())
     take(record, samples(FRAMES[:50]))
     archive.roll(record)
     drain(feed, record)
-    feed._post("/query", {"db": "spanward", "q": loss}, b"")
+    feed._influx._post("/query", {"db": "spanward", "q": loss}, b"")
     if "MEASUREMENT" in loss:  # a missing database is noticed without being told
         start_over(record)
     take(record, samples(FRAMES[50:60]))
@@ -106,30 +106,16 @@ def test_a_fast_or_jumping_clock_overwrites_nothing_in_influxdb(record, influxdb
     fast = list(Framer(1).frames(replace(t, start_ns=t.start_ns - n * 20_000_000) for n, t in enumerate(own)))
     jumped = Framer(2).frames(replace(trace, counts=trace.counts * 0) for trace in own[3:9])
     take(record, samples(fast[12:]), samples(fast[:12]), samples(jumped))
-    drain(InfluxFeed(Influx(influxdb.url), list), record)
+    drain(InfluxFeed(Influx(influxdb.url), Board()), record)
     found = sorted(row["z"] for row in influxdb.rows("SELECT z FROM acceleration"))
     assert found == sorted(np.concatenate([trace.counts[:, 2] for trace in own]).tolist())
 
 
 def test_lines_that_influxdb_refuses_block_nothing(record, influxdb, caplog):
-    feed = InfluxFeed(Influx(influxdb.url), list)
-    feed._write(f'acceleration,node=x,structure=a z="text" {FRAMES[0].trace.start_ns}\n'.encode())
+    feed = InfluxFeed(Influx(influxdb.url), Board())
+    feed._influx.write(f'acceleration,node=x,structure=a z="text" {FRAMES[0].trace.start_ns}\n'.encode())
     take(record, samples(FRAMES[:2]))
     drain(feed, record)
     assert "refused some lines" in caplog.text
-    assert len(influxdb.rows("SELECT * FROM vibration")) == 2
-
-
-def test_an_alarm_is_one_annotation_even_when_an_answer_is_lost(record, grafana, monkeypatch):
-    monkeypatch.setenv("TOKEN", grafana.TOKEN)
-    feed = AnnotationFeed(Service(grafana.url, "TOKEN"))
-    with record.transaction():
-        record.add_alarm_change(ALARM)
-        record.add_alarm_change(replace(ALARM, cleared_ns=ALARM.raised_ns + 10**9))
-    grafana.failures.append(503)
-    with pytest.raises(Outage, match="503"):
-        feed.step(record)
-    drain(feed, record)
-    (annotation,) = grafana.annotations
-    assert annotation["timeEnd"] - annotation["time"] == 1000
-    assert "&lt;b&gt;" in annotation["text"]
+    assert influxdb.rows("SELECT count(x) FROM acceleration") == []
+    assert record.cursor("influxdb frames") == 1

@@ -84,3 +84,9 @@ def test_a_glitch_or_a_step_is_no_jolt(model, spoil):
     counts[1020 : 1032 if spoil == "glitch" else None] += 200_000
     traces[20] = replace(traces[20], counts=counts)
     assert not any(isinstance(event, Jolt) for event in events(Framer(0).frames(traces), model))
+
+
+def test_a_surveys_spectrum_is_a_density():
+    noise_g = np.random.default_rng(0).normal(0, 1e-4 * 50**0.5, 60_000)  # 100 µg/√Hz
+    (survey,) = (event for event in events(Framer(0).frames([stories.trace(noise_g)])) if isinstance(event, Survey))
+    assert np.median(list(survey.nodes[0].spectrum)) == 20 * np.log10(100_000)

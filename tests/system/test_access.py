@@ -45,6 +45,12 @@ def test_secrets_are_private_and_the_broker_listens_on_loopback(site):
     assert " 127.0.0.1\n" in (folder / "broker" / "mosquitto.conf").read_text()
 
 
+def test_doctor_passes_and_disturbs_nobody(site):
+    _, folder, _, gateway = site
+    assert "with TLS" in spanward("doctor", "--config", folder / "site.toml").stdout
+    assert "dropped the connection" not in gateway.log
+
+
 def test_a_wrong_or_missing_password_is_refused(site, tmp_path, caplog):
     config, _, broker, _ = site
     (tmp_path / "cloud.password").write_text("guess")

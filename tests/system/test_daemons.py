@@ -1,15 +1,9 @@
 """The daemons as processes, against real mosquitto and real InfluxDB."""
 
-import json
-import re
 import sqlite3
-import urllib.error
-import urllib.request
 from contextlib import closing
 
-import jsonschema
 import numpy as np
-import pytest
 import scipy.signal
 
 import stories
@@ -23,7 +17,6 @@ from spanward.wire.client import Link
 from spanward.wire.frames import Framer, encode_frame
 from spanward_cli.config import load_config
 from spanward_cli.replaying import replay, results_of
-from spanward_cloud.grafana import dashboard
 from spanward_sim.player import simulated
 
 # A gateway as the base install has it.
@@ -54,10 +47,10 @@ class Site:
         return get_json(f"{self.console}/api/structures")[0]
 
     def reported(self):
-        return get_json(f"{self.console}/api/gateways").get("gateway", {"structures": {}})
+        return next(iter(get_json(f"{self.console}/api/gateways")), {"models": {}, "online": False})
 
     def running(self):
-        return self.reported()["structures"].get("viaduct", {}).get("model")
+        return self.reported()["models"].get("viaduct")
 
     def rows(self, query):
         with closing(sqlite3.connect(self.data / "record.sqlite")) as database:
@@ -93,9 +86,13 @@ def test_from_node_to_influxdb_grafana_and_the_console(
         eventually(lambda: site.reported().get("online"))
         page = browser.new_page()
         page.goto(site.console)
-        page.get_by_role("heading", name="<i>North</i> & south Cannot tell").wait_for()
+        page.get_by_role("row", name="Cannot tell <i>North</i> & south").wait_for()
         save_model(model, site.model)
         eventually(lambda: site.running() == model.id)
+        spanward("user", "add", "operator-1", "--operator", "--config", site.config, input="a long password\n")
+        page.get_by_label("Name").fill("operator-1")
+        page.get_by_label("Password").fill("a long password")
+        page.keyboard.press("Enter")
         assert spanward_json("sim", "--config", site.config) == {"frames": 12_000}
 
         (alarm,) = eventually(lambda: influxdb.rows("SELECT * FROM alarm"))
@@ -110,48 +107,34 @@ def test_from_node_to_influxdb_grafana_and_the_console(
         assert [row["time"] for row in rows] == np.concatenate([trace.times_ns() for trace in own]).tolist()
         assert [[row[axis] for axis in "xyz"] for row in rows] == np.vstack([trace.counts for trace in own]).tolist()
         eventually(lambda: influxdb.rows("SELECT last(state) FROM state")[0]["last"] == "alarm")
-        every_dashboard_query_answers(influxdb)
 
-        page.get_by_text("The structure has changed").wait_for()
-        page.locator("#evidence .scatterlayer .point").first.wait_for()
-        with pytest.raises(urllib.error.HTTPError, match="400"):
-            urllib.request.urlopen(urllib.request.Request(site.console, headers={"Host": "elsewhere.example"}))
+        page.get_by_role("link", name="Structural · unacknowledged").click()
+        page.locator("#spectra .scatterlayer .trace").first.wait_for()
+        page.get_by_label("Note").fill("<b>Crew</b> sent")
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        page.get_by_role("status").get_by_text("Acknowledged", exact=True).wait_for()
         assert "another daemon" in spanward("cloud", "--config", site.config, status=2).stderr
-        assert (site.gateway.stop(), site.cloud.stop()) == (0, 0)
-        page.get_by_text("out of date").wait_for()
+        site.cloud.kill()
+        page.get_by_text("The cloud does not answer").wait_for()
+        site.cloud.start()
+        page.get_by_text("The cloud does not answer").wait_for(state="hidden")
+        page.reload()
+        assert page.get_by_role("status").inner_text() == "Acknowledged"
+        assert "Acknowledged by operator-1\n\n<b>Crew</b> sent" in page.inner_text("#steps")
+        page.get_by_role("button", name="Close").click()
+        page.get_by_text("Closing needs a finding").wait_for()
+        page.get_by_label("Finding").select_option("damage")
+        page.get_by_label("Note").fill("A crack")
+        page.get_by_role("button", name="Close").click()
+        eventually(lambda: "Closed as: damage" in grafana.annotations[0]["text"])
+        page.get_by_role("button", name="Log out").click()
+        page.get_by_label("Password").wait_for()
+        assert (site.gateway.stop(), site.cloud.stop(), len(grafana.annotations)) == (0, 0, 1)
     assert grafana.TOKEN not in site.cloud.log
     assert "Traceback" not in site.cloud.log + site.gateway.log
     archived = spanward_json("replay", site.data / "archive" / "viaduct", "--model", site.model)
     assert (archived["samples"], archived["alarms"][0]["message"]) == (1_200_000, expected.finding.message)
-
-
-def every_dashboard_query_answers(influxdb):
-    board = json.loads(dashboard.build())
-    assert influxdb.rows(board["templating"]["list"][0]["query"]) == [{"key": "structure", "value": "viaduct"}]
-    macros = {
-        "$structure": "viaduct",
-        "$timeFilter": "time > '2025-06-07' AND time < '2025-06-08'",
-        "$__interval": "1h",
-    }
-    for panel in board["panels"]:
-        query = re.sub(r"\$\w+", lambda macro: macros[macro[0]], panel["targets"][0]["query"])
-        assert influxdb.rows(query), panel["title"]
-
-
-def test_the_shipped_dashboard_is_current_and_fits_grafanas_schemas(pytestconfig, data):
-    shipped = (pytestconfig.rootpath / "cloud/spanward_cloud/grafana/overview.json").read_text()
-    assert shipped.strip() == dashboard.build(), "run `make dashboards`"
-
-    def validate(value, name, definition):
-        schema = json.loads((data.parent / "grafana-schemas" / f"{name}.jsonschema.json").read_text())
-        common = json.loads((data.parent / "grafana-schemas" / "common.jsonschema.json").read_text())
-        definitions = common["definitions"] | schema["definitions"]
-        jsonschema.validate(value, {"$ref": f"#/definitions/{definition}", "definitions": definitions})
-
-    board = json.loads(shipped)
-    validate(board, "dashboard", "Dashboard")
-    for panel in board["panels"]:
-        validate(panel["options"], panel["type"], "Options")
 
 
 def test_malformed_frames_stop_nothing_and_an_absent_cloud_loses_nothing(tmp_path, mosquitto):

@@ -37,10 +37,12 @@ def test_the_check_sees_a_healthy_bridge_turn_to_an_alarm(installed):
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["alarm"]["kind"] == "structural"
     assert (
-        done.stderr.index("NO CHANGE DETECTED")
+        done.stderr.index("viaduct: NO CHANGE DETECTED")
         < done.stderr.index("lost a quarter")
-        < done.stderr.index("State: ALARM")
+        < done.stderr.index("viaduct: ALARM")
     )
+    assert "rail-overpass: sensor alarm" in done.stderr
+    assert done.stderr.count(": ALARM") == 1
 
 
 @pytest.mark.parametrize("whole_group", [True, False])

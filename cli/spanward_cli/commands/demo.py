@@ -12,7 +12,7 @@ def run(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Run everything on this machine, on a simulated bridge that gets damaged."""
+    """Run everything on this machine, on four simulated bridges of which one gets damaged."""
     stop = stop_on_signal()
     from spanward_cli.demo.story import run_demo
 

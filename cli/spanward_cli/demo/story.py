@@ -1,4 +1,4 @@
-"""Commission a simulated bridge, watch it, and damage it. The demo only reports what the console's API says."""
+"""Commission simulated bridges, watch them, and damage one. The demo only reports what the console's API says."""
 
 import http.client
 import importlib.util
@@ -12,9 +12,11 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from spanward_cli.demo.fleet import DAMAGED, FAULTY, FLEET, config_text
 from spanward_cli.demo.processes import DemoFailed, Processes
 from spanward_cloud.settings import CloudSettings
 
@@ -22,27 +24,7 @@ _HISTORY = timedelta(days=5)
 _SPEED = 100
 _HEALTHY = timedelta(minutes=70)
 _PATIENCE_S = 300
-
-_SITE = """
-data_dir = "data"
-mqtt = {{port = {broker_port}, version = 3}}
-gateway.batch_s = 1
-cloud.console_port = {console_port}
-
-[[structures]]
-id = "viaduct"
-name = "Demo viaduct (simulated)"
-model = "viaduct.safetensors"
-
-[sim]
-start = {start:%Y-%m-%dT%H:%M:%SZ}
-{sim}
-
-[[sim.bridges]]
-id = "viaduct"
-weather = {{season_k = 0, day_k = 3, lag_h = 2}}  # no frost, whatever the date
-{bridge}
-"""
+_AT_ONCE = 2
 
 
 class _Interrupted(Exception):
@@ -74,43 +56,36 @@ class _Demo:
         self._output = sys.stderr if quiet else sys.stdout
         self._began_s = time.monotonic()
         self._broker_port, self._console_port = _free_port(0), _free_port(CloudSettings().console_port)
-        self._status: dict[str, Any] = {"state": None, "alarms": [], "nodes": [], "model": None}
+        self._fleet: dict[str, dict[str, Any]] = {}
 
     def run(self, check: bool) -> None:
         processes = self._processes
         # Accelerated time starts in the past, and slows to real time when it reaches the present.
         live_from = datetime.now(UTC).replace(minute=0, second=0, microsecond=0) - timedelta(hours=6)
-        site = self._config("site", live_from, "speed = 10")
+        site = self._config("site", live_from, "speed = 1")
         processes.start("broker", str(self._broker_port), module="spanward_cli.demo.broker")
         for role in ("cloud", "gateway", "sim"):
             processes.start(role, role, "--config", site)
-        self.say("Starting a broker, the cloud, a gateway and five simulated nodes.")
-        self._wait(lambda: self._status["state"] is not None)
+        self.say(f"Starting a broker, the cloud, a gateway and {len(FLEET)} simulated bridges.")
+        self._wait(lambda: self._fleet)
         self.say(f"Console: http://127.0.0.1:{self._console_port}")
-
-        self.say(f"Simulating {_HISTORY.days} days of healthy history, and commissioning from that alone.")
-        schedule = f"duration_h = {_HISTORY.days * 24}\nrecord_min = 10\nevery_min = 120"
-        processes.start(
-            "history", "sim", "--config", self._config("history", live_from - _HISTORY, schedule), "--out", "history"
-        )
-        self._wait(lambda: processes.has_finished("history"))
-        processes.start("commission", "commission", "history/viaduct", "--out", "viaduct.safetensors")
-        self._wait(lambda: processes.has_finished("commission") and self._status["model"])
-        print(textwrap.indent(processes.output("commission"), " " * 9), file=self._output, flush=True)
+        self._commission(live_from)
 
         processes.stop("sim")
-        resumed = live_from + timedelta(minutes=1 + 10 * (time.monotonic() - self._began_s) // 60)
-        damage = f"damage = [{{position_m = 44, stiffness_loss = 0.25, after_h = {_HEALTHY / timedelta(hours=1)}}}]"
-        processes.start("sim", "sim", "--config", self._config("damaged", resumed, f"speed = {_SPEED}", damage))
+        resumed = live_from + timedelta(seconds=round(time.monotonic() - self._began_s))
+        after_h = _HEALTHY / timedelta(hours=1)
+        troubles = {
+            DAMAGED: f"damage = [{{position_m = 44, stiffness_loss = 0.25, after_h = {after_h}}}]",
+            FAULTY: 'faults = [{node = "n2", kind = "stuck", after_h = 0.5}]',
+        }
+        processes.start("sim", "sim", "--config", self._config("troubled", resumed, f"speed = {_SPEED}", troubles))
         damaged_at = resumed + _HEALTHY
-        self.say(f"The gateway has the model. Time now runs at {_SPEED} times.")
-        self._wait(
-            lambda: any((node["heard_ns"] or 0) > damaged_at.timestamp() * 1e9 for node in self._status["nodes"])
-        )
+        self.say(f"The gateway has the models. Time now runs at {_SPEED} times, and a sensor on {FAULTY} will stick.")
+        self._wait(lambda: datetime.fromisoformat(self._fleet[DAMAGED]["heard_at"]) > damaged_at)
         if self._structural_alarm():
             raise DemoFailed("a false alarm, before any damage")
         self.say(
-            f"At {damaged_at:%H:%M} UTC, 6 m of the middle span, between n3 and n4, lost a quarter of its stiffness."
+            f"At {damaged_at:%H:%M} UTC, 6 m of the {DAMAGED} between n3 and n4 lost a quarter of their stiffness."
         )
         self._wait(self._structural_alarm)
         self.alarm = self._structural_alarm()
@@ -121,13 +96,28 @@ class _Demo:
     def say(self, text: str) -> None:
         print(f"[{time.monotonic() - self._began_s:4.0f} s] {text}", file=self._output, flush=True)
 
-    def _config(self, name: str, start: datetime, sim: str, bridge: str = "") -> str:
-        ports = {"broker_port": self._broker_port, "console_port": self._console_port}
-        (self._folder / f"{name}.toml").write_text(_SITE.format(start=start, sim=sim, bridge=bridge, **ports))
+    def _commission(self, until: datetime) -> None:
+        processes = self._processes
+        self.say(f"Simulating {_HISTORY.days} days of healthy history, and commissioning from that alone.")
+        schedule = f"duration_h = {_HISTORY.days * 24}\nrecord_min = 10\nevery_min = 120"
+        processes.start(
+            "history", "sim", "--config", self._config("history", until - _HISTORY, schedule), "--out", "history"
+        )
+        self._wait(lambda: processes.has_finished("history"))
+        for number, bridge in enumerate(bridges := list(FLEET)):
+            if number >= _AT_ONCE:
+                self._wait(partial(processes.has_finished, bridges[number - _AT_ONCE]))
+            processes.start(bridge, "commission", f"history/{bridge}", "--out", f"{bridge}.safetensors")
+        self._wait(lambda: all(each["model"] for each in self._fleet.values()))
+        print(textwrap.indent(processes.output(DAMAGED), " " * 9), file=self._output, flush=True)
+
+    def _config(self, name: str, start: datetime, sim: str, troubles: dict[str, str] | None = None) -> str:
+        text = config_text((self._broker_port, self._console_port), start, sim, troubles or {})
+        (self._folder / f"{name}.toml").write_text(text)
         return f"{name}.toml"
 
     def _structural_alarm(self) -> dict[str, Any] | None:
-        return next((alarm for alarm in self._status["alarms"] if alarm["kind"] == "structural"), None)
+        return next((alarm for alarm in self._fleet[DAMAGED]["alarms"] if alarm["kind"] == "structural"), None)
 
     def _wait(self, done: Callable[[], object], patience_s: float = _PATIENCE_S) -> None:
         deadline_s = time.monotonic() + patience_s
@@ -136,15 +126,22 @@ class _Demo:
                 raise _Interrupted
             self._processes.check()
             if time.monotonic() > deadline_s:
-                raise DemoFailed(f"nothing came of {patience_s:g} s of waiting; the state is '{self._status['state']}'")
+                raise DemoFailed(f"nothing came of {patience_s:g} s of waiting")
             with (
                 suppress(OSError),
                 closing(http.client.HTTPConnection("127.0.0.1", self._console_port, timeout=5)) as console,
             ):
                 console.request("GET", "/api/structures")
-                before, (self._status,) = self._status, json.load(console.getresponse())
-                if self._status["state"] != before["state"]:
-                    self.say(f"State: {self._status['state'].upper()} ({self._status['reason']})")
+                for now in json.load(console.getresponse()):
+                    self._tell(self._fleet.get(now["structure"]), now)
+                    self._fleet[now["structure"]] = now
+
+    def _tell(self, before: dict[str, Any] | None, now: dict[str, Any]) -> None:
+        if before and now["state"] != before["state"] and now["state"] not in ("learning", "cannot tell"):
+            self.say(f"{now['structure']}: {now['state'].upper()} ({now['reason']})")
+        for alarm in now["alarms"]:
+            if before and alarm["kind"] != "structural" and alarm["id"] not in (old["id"] for old in before["alarms"]):
+                self.say(f"{now['structure']}: {alarm['kind']} alarm ({alarm['message']})")
 
 
 def _free_port(preferred: int) -> int:

@@ -8,8 +8,8 @@ import numpy as np
 from spanward.dsp.modal import Identification
 from spanward.dsp.spectra import moving_mean
 from spanward.files import replacing
-from spanward_cloud.console.charts import BLUE, GREY, RED, Figure, figure, titled
 from spanward_cloud.console.pages import standalone
+from spanward_cloud.console.plots import BLUE, GREY, RED, Figure, figure, titled
 
 
 def write_modes_report(

@@ -16,9 +16,10 @@ from spanward.times import SECOND_NS, readable
 from spanward.traces import Trace
 from spanward.wire.messages import Result
 from spanward_cli.replaying import Replay
-from spanward_cloud.console import charts
-from spanward_cloud.console.charts import AMBER, BLUE, GREY, TIME_AXIS, Figure, figure, stamp, titled
+from spanward_cloud.console import plots
 from spanward_cloud.console.pages import standalone
+from spanward_cloud.console.plots import BLUE, TIME_AXIS, Figure, figure, stamp, titled
+from spanward_cloud.console.signals import Spikes
 
 _MOST_WINDOWS = 600
 _MOST_BUCKETS = 3000
@@ -94,14 +95,14 @@ class ReplayReport:
         whole = "shaded where a window passed the threshold" if self._stride == 1 else "as its range over time"
         figures = [("Trace", f"Vertical acceleration about its rest, {whole}.", self._trace(seen))]
         if any(not assessment.doubt for assessment in outcome.assessments):
-            evidence = charts.evidence_chart(outcome.assessments, outcome.alarms.values())
+            evidence = plots.evidence_chart(outcome.assessments, outcome.alarms.values())
             figures.append(("Evidence", "Either witness raises a structural alarm when it reaches 1.", evidence))
         if len(outcome.assessments) > 2:
             figures.append(
                 (
                     "Modes",
                     "Each record against the baseline, after temperature.",
-                    charts.changes_chart(outcome.assessments),
+                    plots.changes_chart(outcome.assessments),
                 )
             )
         if seen:
@@ -115,9 +116,9 @@ class ReplayReport:
                 f"The window with the highest score: node {shown.result.node} at {readable(shown.result.start_ns)}."
             )
             if shown.inputs is not None:
-                figures.append(("Spike raster", caption, _raster(self._model, shown.inputs)))
+                figures.append(("Spike raster", caption, plots.raster(Spikes.of(self._model, shown.inputs))))
         for *_, drawn in figures:
-            drawn["layout"].setdefault("height", 300)
+            drawn["layout"].setdefault("height", 340)
         page = standalone(
             "replay.html",
             title="Replay of " + ", ".join(given.name for given in paths[:3]),
@@ -176,38 +177,5 @@ def _verdicts(seen: list[_Seen]) -> Figure:
         scores = [result.verdict.score if result.verdict else None for result in own]
         traces.append({"name": node, "x": [stamp(result.start_ns) for result in own], "y": scores, "mode": "markers"})
     return figure(
-        traces, TIME_AXIS, titled("Score", range=[-0.05, 1.05]), shapes=[charts.level(0.5, "above: looks damaged")]
+        traces, TIME_AXIS, titled("Score", range=[-0.05, 1.05]), shapes=[plots.level(0.5, "above: looks damaged")]
     )
-
-
-def _raster(model: Model, inputs: Array) -> Figure:
-    """Inputs in the upper part, and the recurrent neurons below them."""
-    network = model.network
-    ticks, neurons = np.nonzero(network.activity(inputs).spikes[0])
-    tick_mark = {"symbol": "line-ew-open", "size": 22, "line": {"width": 2}}
-    traces = [
-        {
-            "name": "recurrent neurons",
-            "x": (ticks + 1).tolist(),
-            "y": neurons.tolist(),
-            "marker": tick_mark | {"color": AMBER},
-        }
-    ]
-    layout: dict[str, Any] = {}
-    y_axis = titled("Neuron", range=[-1, network.neurons], zeroline=False)
-    if network.parameters.input == "spikes":
-        frames, sources = np.nonzero(inputs[0])
-        times = frames * network.parameters.exposure_ticks + inputs[0, frames, sources]
-        traces.append(
-            {
-                "name": "inputs",
-                "x": times.tolist(),
-                "y": sources.tolist(),
-                "yaxis": "y2",
-                "marker": tick_mark | {"color": BLUE},
-            }
-        )
-        layout["yaxis2"] = titled("Input", domain=[0.42, 1], range=[-2, network.inputs], zeroline=False, linecolor=GREY)
-        y_axis["domain"] = [0, 0.36]
-    x_axis = titled("Tick", range=[0.5, inputs.shape[1] * network.parameters.exposure_ticks + 0.5])
-    return figure([trace | {"mode": "markers"} for trace in traces], x_axis, y_axis, height=460, **layout)

@@ -66,6 +66,8 @@ def _brokers(config: Config) -> dict[str, tuple[Broker, dict[str, Rights]]]:
         for node in structure.nodes:
             own = structure.id, node
             lower[users.node(*own)] = Rights({topics.receipt(*own)}, {topics.frame(*own)})
+    for _, rights in brokers.values():
+        rights[users.DOCTOR] = Rights({topics.ping("+")}, {topics.ping("+")})
     return brokers
 
 

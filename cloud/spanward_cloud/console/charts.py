@@ -1,102 +1,117 @@
-"""Charts as Plotly's JSON."""
+"""Each page's charts, by the id of the element that shows them."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Sequence
 
-from spanward.times import iso
-from spanward_cloud.alarms import Alarm
-from spanward_cloud.monitor import Assessment
+import numpy as np
 
-Figure = dict[str, Any]
+from spanward.times import DAY_NS, SECOND_NS
+from spanward_cloud.console import plots, signals
+from spanward_cloud.console.plots import BLUE, GREY, PALETTE, RED, TIME_AXIS, Figure, figure, stamp, titled
+from spanward_cloud.console.signals import Signal, Spectrum
+from spanward_cloud.lifecycle import Case
+from spanward_cloud.store import samples, summaries
+from spanward_cloud.store.record import Record
+from spanward_cloud.store.summaries import ModePoint, Summary
 
-BLUE, AMBER, RED, GREY = "#2166a5", "#b3710a", "#b42318", "#98a2ad"
-PALETTE = [BLUE, AMBER, "#2a7f62", "#7b52ab", "#c2467e", "#178a9e", "#6b7a1f", "#55606b"]
-TIME_AXIS = {"title": {"text": "Time of the data (UTC)"}, "type": "date"}
-_BESIDE_TOP = {"textposition": "end", "textangle": 0, "xanchor": "right", "yanchor": "top"}
+_MODES_SHOWN = 4
 
 
-def figure(traces: Iterable[dict[str, Any]], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
-    axis = {"gridcolor": "#e8ebee", "zerolinecolor": "#c9cfd6", "automargin": True}
-    return {
-        "data": list(traces),
-        "layout": {
-            "xaxis": axis | x,
-            "yaxis": axis | y,
-            "margin": {"l": 56, "r": 12, "t": 8, "b": 44},
-            "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#39434d"},
-            "colorway": PALETTE,
-            "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
-            "uirevision": "kept",
-            **layout,
-        },
+def history(shown: Sequence[Summary], cases: Sequence[Case]) -> dict[str, Figure]:
+    figures = {}
+    assessments = [summary.assessment for summary in shown if summary.assessment]
+    if any(not assessment.doubt for assessment in assessments):
+        figures["evidence"] = plots.evidence_chart(assessments, [case.alarm for case in cases if case.alarm.is_grave])
+        figures["changes"] = plots.changes_chart(assessments)
+    if any(summary.modes and summary.temperature_c is not None for summary in shown):
+        figures["thermal"] = _against_temperature(shown)
+    if shown:
+        times = [stamp(summary.end_ns) for summary in shown]
+        loudest_mg = [summary.loudest_g and round(1000 * summary.loudest_g, 3) for summary in shown]
+        points = {"x": times, "y": loudest_mg, "mode": "markers", "marker": {"size": 5}}
+        figures["traffic"] = figure([points], TIME_AXIS, titled("Loudest window, RMS (mg)", rangemode="tozero"))
+    return figures
+
+
+def _against_temperature(shown: Sequence[Summary]) -> Figure:
+    """A strip for each of the lowest modes, with its healthy band. The last day's records are filled."""
+    x_axis = titled("Temperature (°C)")
+    tracked: dict[str | None, list[tuple[float, ModePoint, bool]]] = defaultdict(list)
+    for summary in shown:
+        for point in summary.modes if summary.temperature_c is not None else ():
+            tracked[point.known].append((summary.temperature_c or 0, point, shown[-1].end_ns - summary.end_ns < DAY_NS))
+    known = sorted((name for name in tracked if name), key=float)[:_MODES_SHOWN]
+    if not known:
+        found = {"x": [c for c, _, _ in tracked[None]], "y": [point.found_hz for _, point, _ in tracked[None]]}
+        return figure([found | {"mode": "markers", "marker": {"size": 4}}], x_axis, titled("Frequency (Hz)"))
+    traces, axes = [], {}
+    for row, name in enumerate(known):
+        own, axis = sorted(tracked[name], key=lambda each: each[0]), f"y{row + 1}" if row else "y"
+        edges = [[(p.expected_hz or 0) * (1 + side * (p.band or 0)) for _, p, _ in own] for side in (-1, 1)]
+        celsius, legend = [c for c, _, _ in own], {"yaxis": axis, "showlegend": row == 0}
+        band = {"x": celsius + celsius[::-1], "y": edges[0] + edges[1][::-1], "fill": "toself", "mode": "lines"}
+        traces.append(
+            band | legend | {"name": "Healthy band", "line": {"width": 0}, "fillcolor": "#dfe6ec", "hoverinfo": "skip"}
+        )
+        for recent, label, marker in (
+            (False, "Earlier", {"symbol": "circle-open", "color": GREY}),
+            (True, "Last day", {"color": BLUE}),
+        ):
+            chosen = [(c, point.found_hz) for c, point, is_recent in own if is_recent == recent]
+            points = {"x": [c for c, _ in chosen], "y": [hz for _, hz in chosen], "mode": "markers"}
+            traces.append(points | legend | {"name": label, "marker": marker | {"size": 5}})
+        domain = [row / len(known), (row + 0.8) / len(known)]
+        axes[axis.replace("y", "yaxis")] = plots.AXIS | titled("Hz", domain=domain, nticks=3)
+    return figure(traces, x_axis, {}, **axes)
+
+
+def live(signal: Signal) -> dict[str, Figure]:
+    start = signal.start.replace(tzinfo=None).isoformat()
+    line = {"x0": start, "dx": 1000 * signal.step_s, "y": signal.acceleration_mg, "line": {"width": 1}}
+    figures = {
+        "trace": figure([line], TIME_AXIS, titled(f"Acceleration, {signal.spectrum.axis} (mg)"), uirevision=start),
+        "spectrum": _spectra([signal.spectrum]),
     }
+    return figures | ({"raster": plots.raster(signal.spikes)} if signal.spikes else {})
 
 
-def titled(text: str, **axis: Any) -> dict[str, Any]:
-    return {"title": {"text": text}, **axis}
+def of_alarm(record: Record, case: Case) -> dict[str, Figure]:
+    alarm, figures = case.alarm, {}
+    if spectra := signals.before_and_after(record, alarm):
+        figures["spectra"] = _spectra(spectra)
+    if alarm.finding.kind == "impact":
+        period_ns = alarm.raised_ns - 10 * SECOND_NS, alarm.raised_ns + 30 * SECOND_NS
+        if traces := samples.read(record, alarm.structure, [alarm.finding.nodes[0]], *period_ns):
+            lines = []
+            for colour, axis in zip(PALETTE, traces[0].axes[::-1], strict=False):
+                own = [trace for trace in traces if axis in trace.axes]
+                values_g = np.concatenate([t.acceleration_g()[:, t.axes.index(axis)] for t in own])
+                times_ms = np.concatenate([trace.times_ns() for trace in own]) / 1e6
+                seconds = ((times_ms - alarm.raised_ns / 1e6) / 1000).round(4).tolist()
+                drawn = {"x": seconds, "y": (values_g - np.median(values_g)).round(4).tolist()}
+                lines.append(drawn | {"name": f"{traces[0].node}, {axis}", "line": {"width": 1, "color": colour}})
+            figures["blow"] = figure(
+                lines, titled("Time from the alarm (s)"), titled("Acceleration (g)"), showlegend=True
+            )
+    elif alarm.finding.kind == "structural":
+        period_ns = alarm.finding.since_ns - 3 * DAY_NS, alarm.raised_ns + 3 * DAY_NS
+        around = history(summaries.summaries(record.database, alarm.structure, *period_ns, 600), [case])
+        figures |= {name: around[name] for name in ("evidence", "changes") if name in around}
+    return figures
 
 
-def stamp(time_ns: int) -> str:
-    """Without the zone, which Plotly would drop anyway."""
-    return iso(time_ns).removesuffix("Z")
-
-
-def level(y: float, label: str) -> dict[str, Any]:
-    line = {"color": RED, "width": 1, "dash": "dash"}
-    text = {"text": label, "textposition": "start", "yanchor": "bottom", "font": {"color": RED}}
-    return {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y, "line": line, "label": text}
-
-
-def alarm_marks(alarms: Iterable[Alarm], from_ns: int) -> list[dict[str, Any]]:
-    return [
-        {
-            "type": "line",
-            "yref": "paper",
-            "x0": stamp(alarm.raised_ns),
-            "x1": stamp(alarm.raised_ns),
-            "y0": 0,
-            "y1": 1,
-            "line": {"color": RED, "width": 1.5},
-            "label": {"text": f"{alarm.finding.kind} alarm ", **_BESIDE_TOP, "font": {"color": RED}},
-        }
-        for alarm in alarms
-        if alarm.raised_ns >= from_ns
-    ]
-
-
-def evidence_chart(assessments: Sequence[Assessment], alarms: Iterable[Alarm]) -> Figure:
-    times = [stamp(assessment.time_ns) for assessment in assessments]
-    series = {"LSNN": [a.lsnn for a in assessments], "Modes": [a.modes for a in assessments]}
+def _spectra(spectra: Sequence[Spectrum]) -> Figure:
+    styles = {"Before": {"color": GREY, "width": 2.5}, "After": {"color": RED, "width": 1}}
     traces = [
         {
-            "name": name,
-            "x": times,
-            "y": [
-                None if value is None or a.doubt else max(value, 0)
-                for value, a in zip(values, assessments, strict=True)
-            ],
-            "mode": "lines+markers",
-            "marker": {"size": 5, "symbol": symbol},
+            "name": f"{each.label}: {each.node}, {each.start:%d %b %H:%M}–{each.end:%H:%M} UTC",
+            "x": each.frequencies_hz,
+            "y": each.density_ug_per_root_hz,
+            "line": styles.get(each.label, {"width": 1}),
         }
-        for (name, values), symbol in zip(series.items(), ("circle", "diamond"), strict=True)
+        for each in spectra
     ]
-    top = 1.12 * max(1.1, *(assessment.evidence for assessment in assessments))
-    shapes = [level(1, "alarm limit"), *alarm_marks(alarms, assessments[0].time_ns)]
-    return figure(traces, TIME_AXIS, titled("Evidence (1 = limit)", range=[-0.03 * top, top]), shapes=shapes)
-
-
-def changes_chart(assessments: Sequence[Assessment]) -> Figure:
-    """The lowest modes are shown; the legend brings in the others."""
-    modes = sorted({mode for assessment in assessments for mode in assessment.changes}, key=float)
-    traces = [
-        {
-            "name": f"{float(mode):.3g} Hz",
-            "x": [stamp(a.time_ns) for a in assessments if mode in a.changes],
-            "y": [round(100 * a.changes[mode], 3) for a in assessments if mode in a.changes],
-            "mode": "markers",
-            "marker": {"size": 6},
-            "visible": True if number < 5 else "legendonly",
-        }
-        for number, mode in enumerate(modes[:12])
-    ]
-    return figure(traces, TIME_AXIS, titled("Change (%)"), showlegend=True)
+    x_axis = titled("Frequency (Hz)", type="log", tickvals=[0.2, 0.5, 1, 2, 3, 5, 10, 20, 50])
+    return figure(
+        traces, x_axis, titled("Density (µg/√Hz)", type="log", dtick=1), showlegend=spectra[0].label in styles
+    )

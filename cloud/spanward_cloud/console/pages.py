@@ -1,11 +1,12 @@
 """HTML from templates. Everything put into one is escaped."""
 
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
 import jinja2
 
-from spanward.times import readable, readable_duration
+from spanward.times import from_datetime, readable, readable_duration
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("spanward_cloud.console"),
@@ -14,13 +15,19 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= {"time": readable, "duration": readable_duration}
+_templates.filters |= {
+    "time": lambda when: readable(when if isinstance(when, int) else from_datetime(when)),
+    "minute": lambda when: f"{when:%Y-%m-%d %H:%M} UTC",
+    "duration": readable_duration,
+    "sentence": lambda text: text[:1].upper() + text[1:],
+}
 
 
 def render(template: str, **values: Any) -> str:
     return _templates.get_template(template).render(**values)
 
 
+@cache
 def asset(name: str) -> str:
     """Plotly's script comes from its Python package, so no page needs the internet."""
     folder = files("plotly") / "package_data" if name == "plotly.min.js" else files(__package__) / "static"

@@ -1,1 +1,4 @@
-"""Alarms as Grafana annotations, and the dashboard that shows them."""
+"""Dashboards, alert rules and annotations."""
+
+TAG = "spanward"  # of dashboards and annotations, and the uid of their folder
+SOURCE_UID = "spanward-influxdb"

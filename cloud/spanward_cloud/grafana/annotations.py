@@ -2,50 +2,47 @@
 
 import hashlib
 import html
+import logging
 
-from grafana_client import GrafanaApi, TokenAuth
-from grafana_client.client import GrafanaException
-
-from spanward_cloud.alarms import Alarm
-from spanward_cloud.settings import Service
+from spanward_cloud.grafana import TAG
+from spanward_cloud.grafana.client import Grafana, Refused
+from spanward_cloud.lifecycle import Action, Case
 from spanward_cloud.store.record import Record
-from spanward_cloud.workers import Outage
 
-TAG = "spanward"
+log = logging.getLogger(__name__)
+
+_SHOWN = (Action.RAISE, Action.UPDATE, Action.WORSEN, Action.CLEAR, Action.CLOSE)
 
 
 class AnnotationFeed:
-    def __init__(self, settings: Service) -> None:
-        token = settings.token()
-        self._url = settings.url
-        self._client = GrafanaApi.from_url(
-            settings.url.rstrip("/") + "/", TokenAuth(token) if token else None, 10
-        ).client
+    def __init__(self, grafana: Grafana) -> None:
+        self._grafana = grafana
 
     def step(self, record: Record) -> bool:
-        changes = record.alarm_changes(record.cursor("grafana alarms"), 1)
-        for change, alarm in changes:
+        changes = record.cases.changes_after(record.cursor("grafana alarms"), 50)
+        for case in {change.case.alarm.id: change.case for change in changes if change.action in _SHOWN}.values():
             try:
-                self._push(alarm)
-            except GrafanaException as error:
-                raise Outage(f"{self._url} answered HTTP {error.status_code}") from error
-            except OSError as error:
-                raise Outage(f"no answer from {self._url} ({type(error).__name__})") from error
-            record.move_cursor("grafana alarms", change)
+                self._push(case)
+            except Refused as error:
+                if error.status != 400:
+                    raise
+                log.error("Grafana refused the annotation of %s for good: %s", case.alarm.id, error)
+        if changes:
+            record.move_cursor("grafana alarms", changes[-1].id)
         return bool(changes)
 
-    def _push(self, alarm: Alarm) -> None:
+    def _push(self, case: Case) -> None:
+        alarm = case.alarm
         # Grafana has no idempotency key, so a tag stands in for one. Tags are limited to 100 characters.
         own_tag = f"alarm-{hashlib.sha256(alarm.id.encode()).hexdigest()[:16]}"
+        text = f"{alarm.structure}: {alarm.finding.message}" + (f" Closed as: {case.outcome}." if case.outcome else "")
         annotation = {
             "time": alarm.raised_ns // 1_000_000,
-            "timeEnd": (alarm.cleared_ns or alarm.raised_ns) // 1_000_000,
+            "timeEnd": max(alarm.cleared_ns or 0, alarm.raised_ns) // 1_000_000,
             "tags": [TAG, f"structure:{alarm.structure}", f"kind:{alarm.finding.kind}", own_tag],
-            "text": html.escape(
-                f"{alarm.structure}: {alarm.finding.message}", quote=False
-            ),  # Grafana renders it as HTML
+            "text": html.escape(text, quote=False),  # Grafana renders it as HTML
         }
-        if found := self._client.GET(f"/annotations?type=annotation&tags={own_tag}"):
-            self._client.PATCH(f"/annotations/{int(found[0]['id'])}", json=annotation)
+        if found := self._grafana.call("GET", f"/annotations?type=annotation&tags={own_tag}"):
+            self._grafana.call("PATCH", f"/annotations/{int(found[0]['id'])}", annotation)
         else:
-            self._client.POST("/annotations", json=annotation)
+            self._grafana.call("POST", "/annotations", annotation)

@@ -11,6 +11,7 @@ from spanward.wire.messages import Jolt, Survey, SurveyedMode
 from spanward_cloud.alarms import Finding
 
 _LASTS_NS = 24 * HOUR_NS
+_BLOW_NS = HOUR_NS // 30  # jolts closer than this are one blow
 _SURVEYS_COMPARED = 3
 _MODES_COMPARED = 3
 _CHANGED = 0.01
@@ -21,9 +22,11 @@ class ImpactWatch(msgspec.Struct):
     after: list[tuple[SurveyedMode, ...]] = []
     first_ns: int | None = None
     last_ns: int = 0
+    blows: int = 0
     hardest: dict[str, Jolt] = {}  # by node
 
     def jolt(self, jolt: Jolt) -> None:
+        self.blows += jolt.end_ns - self.last_ns > _BLOW_NS
         self.first_ns = min(self.first_ns or jolt.end_ns, jolt.end_ns)
         self.last_ns, self.after = max(self.last_ns, jolt.end_ns), []
         if jolt.node not in self.hardest or jolt.peak_g > self.hardest[jolt.node].peak_g:
@@ -35,7 +38,7 @@ class ImpactWatch(msgspec.Struct):
 
     def take(self, survey: Survey) -> None:
         if self.first_ns and self.after and survey.end_ns - self.last_ns > _LASTS_NS:
-            self.first_ns, self.hardest, self.before = None, {}, self.after
+            self.first_ns, self.hardest, self.before, self.blows = None, {}, self.after, 0
         if survey.modes and (self.first_ns is None or survey.end_ns < self.first_ns):
             self.before = [*self.before, survey.modes][-_SURVEYS_COMPARED:]
         elif self.first_ns and survey.start_ns >= self.last_ns and len(self.after) < _SURVEYS_COMPARED:
@@ -51,7 +54,10 @@ class ImpactWatch(msgspec.Struct):
             f"reached {jolts[0].peak_g:.2g} g on its {jolts[0].axis} axis, {jolts[0].over_usual:.0f} times as hard as "
             f"the heaviest traffic, and {len(jolts)} node(s) felt it. {self._comparison()}"
         )
-        return Finding("impact", tuple(jolt.node for jolt in jolts), message, self.first_ns, message)
+        if self.blows > 1:
+            message += f" There have been {self.blows} blows, the last at {readable(self.last_ns)}."
+        size = 2.0 ** min(self.blows, 1000)  # each new blow is news
+        return Finding("impact", tuple(jolt.node for jolt in jolts), message, self.first_ns, message, size)
 
     def _comparison(self) -> str:
         if not self.after:

@@ -9,7 +9,7 @@ from spanward.detect.intervals import INTERVAL_S
 from spanward.detect.model import Description, Model
 from spanward.times import DATED_FROM_NS, HOUR_NS, SECOND_NS
 from spanward.wire.messages import Event, Gap, Jolt, Result, Survey
-from spanward_cloud.alarms import Alarm, Finding, State
+from spanward_cloud.alarms import WORSE_BY, Alarm, Finding, State
 from spanward_cloud.monitor.impact import ImpactWatch
 from spanward_cloud.monitor.sensors import SensorWatch
 from spanward_cloud.monitor.structural import EVIDENCE_LASTS_NS, WATCH_FROM, Assessment, StructuralWatch
@@ -41,6 +41,7 @@ class Monitor(msgspec.Struct):
 
     structure: str
     model: str | None = None
+    gateway: str | None = None
     heard_ns: dict[str, int] = {}  # by node, the end of its latest data
     sensors: dict[str, SensorWatch] = {}
     structural: StructuralWatch = msgspec.field(default_factory=StructuralWatch)
@@ -138,7 +139,7 @@ class Monitor(msgspec.Struct):
         alarm = self.alarms.get(cause)
         if finding is None:
             return replace(self.alarms.pop(cause), cleared_ns=time_ns) if alarm else None
-        if alarm and alarm.finding.gist == finding.gist:
+        if alarm and alarm.finding.gist == finding.gist and finding.size <= WORSE_BY**0.5 * alarm.finding.size:
             return None
         self.alarms[cause] = Alarm(self.structure, cause, alarm.raised_ns if alarm else time_ns, finding)
         return self.alarms[cause]
@@ -147,11 +148,11 @@ class Monitor(msgspec.Struct):
         """How long a duty-cycled node may be silent before its data is overdue."""
         return self.sensors[node].pause_s if node in self.sensors else 0.0
 
-    def status(self, silent: Collection[str] = ()) -> Status:
-        """`silent` names the nodes from which data is overdue, which only a wall clock can tell."""
+    def status(self, silent: Collection[str] = (), dismissed: Collection[str] = ()) -> Status:
+        """`silent` names the nodes from which data is overdue, and `dismissed` the alarms that people have closed."""
         nodes = [self._node_status(node, node in silent) for node in sorted({*self.heard_ns, *self.sensors, *silent})]
         assessment = self.structural.assessment
-        grave = _grave(self.open_alarms())
+        grave = [alarm for alarm in _grave(self.open_alarms()) if alarm.id not in dismissed]
         sound = sum(node.sound for node in nodes)
         ages_ns = [abs(node.heard_ns - assessment.time_ns) for node in nodes if node.sound and node.heard_ns]
         if grave:
@@ -192,5 +193,4 @@ class Monitor(msgspec.Struct):
 
 
 def _grave(alarms: Iterable[Alarm]) -> list[Alarm]:
-    """Those about the structure itself."""
-    return [alarm for alarm in alarms if alarm.finding.kind != "sensor"]
+    return [alarm for alarm in alarms if alarm.is_grave]

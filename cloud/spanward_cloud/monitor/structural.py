@@ -17,6 +17,8 @@ _CLEARS_BELOW = 0.4
 EVIDENCE_LASTS_NS = 7 * HOUR_NS
 _SHORTEST_SURVEY_NS = 60 * SECOND_NS
 _SURVEYS_TO_RECOGNISE = 3
+_RECENT_READINGS = 5
+_LEAST_DROP = 0.015
 _STRANGER = "its vibration is not what the model knows: the wrong model, frost, or a very large change"
 
 
@@ -126,8 +128,11 @@ class StructuralWatch(msgspec.Struct):
             f"The structure has changed since about {readable(since_ns)}: inspect it, first near node {nodes[0]}. "
             f"{modes_say} {lsnn_says}"
         )
+        # Evidence grows with time alone, so the size of a change is the drop itself.
+        recent_drop = -(modal.change_since(self.blamed, -_RECENT_READINGS) or 0) if self.blamed is not None else 0
+        drop = max(recent_drop, _LEAST_DROP)
         witnesses = [(evidence or 0) >= 1 for evidence in (assessment.modes, assessment.lsnn)]
-        return Finding("structural", tuple(nodes[:5]), message, since_ns, f"{nodes[0]} {witnesses}")
+        return Finding("structural", tuple(nodes[:5]), message, since_ns, f"{nodes[0]} {witnesses}", drop)
 
 
 def _fresh(time_ns: int, survey: Survey) -> bool:
@@ -136,4 +141,4 @@ def _fresh(time_ns: int, survey: Survey) -> bool:
 
 def _changes(reading: Reading | None, baseline: Baseline) -> dict[str, float]:
     pairs = zip(baseline.modes, reading.changes, strict=True) if reading else ()
-    return {f"{mode.frequency_hz:.3f}": change for mode, change in pairs if mode.watched and change is not None}
+    return {mode.name: change for mode, change in pairs if mode.watched and change is not None}

@@ -63,7 +63,7 @@ class TiltWatch(msgspec.Struct):
                 f"The deck leans: inspect its supports. Node {node} has tilted {leans[-1].degrees:+.2f}° along its "
                 f"{axis} axis, after temperature, since {readable(since_ns)}. {len(nodes)} node(s) show it."
             )
-            self.finding = Finding("tilt", nodes, message, since_ns, str(len(nodes)))
+            self.finding = Finding("tilt", nodes, message, since_ns, str(len(nodes)), tilts[0][0])
         elif tilts and tilts[0][0] < 0.5:
             self.finding = None
 

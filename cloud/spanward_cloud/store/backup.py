@@ -46,6 +46,7 @@ def _copy(source: Path, target: Path, on_progress: Callable[[float], None]) -> i
     is_update = (target / NAME).exists()
     with locked(target):
         snapshot.unlink(missing_ok=True)
+        snapshot.touch(0o600)
         try:
             with closing(connect(source)) as live, closing(sqlite3.connect(snapshot)) as copy:
                 live.backup(copy)

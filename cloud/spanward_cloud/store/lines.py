@@ -1,8 +1,9 @@
-"""The record as InfluxDB line protocol. docs/operations.md lists the measurements."""
+"""The record as InfluxDB line protocol. docs/grafana.md lists the measurements."""
 
 import sqlite3
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import get_args
 
 import msgspec
 import numpy as np
@@ -12,13 +13,17 @@ from msgspec.structs import replace
 
 from spanward.times import SECOND_NS
 from spanward.traces import Trace
-from spanward.wire.messages import Survey
-from spanward_cloud.alarms import Alarm
-from spanward_cloud.monitor import Assessment, Status
+from spanward.wire.messages import SPECTRUM_BINS, SPECTRUM_STEP_HZ, Survey
+from spanward_cloud.alarms import Kind, State
+from spanward_cloud.board import Board, Standing
+from spanward_cloud.lifecycle import Case, Stage
 from spanward_cloud.store.archive import Stored
 from spanward_cloud.store.coverage import Fit
+from spanward_cloud.store.summaries import decode_summary
 
 Value = str | float | int | None
+
+SPECTRUM_FIELDS = [f"{(number + 1) * SPECTRUM_STEP_HZ:g}" for number in range(SPECTRUM_BINS)]
 
 
 def line(measurement: str, tags: Mapping[str, str], fields: Mapping[str, Value], time_ns: int) -> str:
@@ -44,7 +49,7 @@ def _time_of(row: sqlite3.Row) -> int:
 
 
 def frame_lines(frames: Sequence[Stored]) -> bytes:
-    """Every sample as its counts, and a summary of each frame for long ranges."""
+    """Every sample as its counts."""
     streams: dict[tuple[str, str, str, float], list[Trace]] = defaultdict(list)
     for _, structure, fit, frame in frames:
         trace = frame.trace
@@ -61,13 +66,6 @@ def frame_lines(frames: Sequence[Stored]) -> bytes:
         times_ns = np.concatenate([trace.times_ns() for trace in traces])
         lines = pc.binary_join_element_wise(*pieces, " ", pa.array(times_ns).cast(pa.string()), "\n", "")
         parts.append(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer())
-        tags = {"node": node, "structure": structure}
-        for trace in traces:
-            rms_g = (trace.counts.std(axis=0) * scale_g).tolist()
-            fields = {f"rms_{axis}_g": value for axis, value in zip(axes, rms_g, strict=True)}
-            parts.append(
-                line("vibration", tags, fields | {"temperature_c": trace.temperature_c}, trace.start_ns).encode()
-            )
     return b"".join(parts)
 
 
@@ -83,40 +81,81 @@ def gap_line(row: sqlite3.Row) -> str:
 
 
 def survey_lines(row: sqlite3.Row) -> str:
-    survey = msgspec.json.decode(row["body"], type=Survey)
-    assessment = msgspec.json.decode(row["assessment"], type=Assessment) if row["assessment"] else None
+    survey, summary = msgspec.json.decode(row["body"], type=Survey), decode_summary(row["summary"])
     tags, time_ns = {"structure": row["structure"]}, _time_of(row)
-    fields: dict[str, Value] = {"modes_found": len(survey.modes), "temperature_c": survey.temperature_c()}
-    changes = assessment.changes if assessment else {}
-    if assessment:
-        fields |= {"lsnn": assessment.lsnn, "modes": assessment.modes, "doubt": assessment.doubt}
-    return line("survey", tags, fields, time_ns) + "".join(
-        line("mode", {"mode_hz": mode} | tags, {"change": change}, time_ns) for mode, change in changes.items()
-    )
+    fields: dict[str, Value] = {"modes_found": len(survey.modes), "temperature_c": summary.temperature_c}
+    fields |= {"windows": summary.windows, "damaged": summary.damaged, "loudest_g": summary.loudest_g}
+    if assessment := summary.assessment:
+        fields |= (
+            {"doubt": assessment.doubt} if assessment.doubt else {"lsnn": assessment.lsnn, "modes": assessment.modes}
+        )
+    points = [("survey", tags, fields)]
+    for mode in summary.modes:
+        if mode.known and mode.expected_hz and mode.band:
+            fields = {"frequency_hz": mode.found_hz, "change": mode.found_hz / mode.expected_hz - 1}
+            fields |= {"low_hz": mode.expected_hz * (1 - mode.band), "high_hz": mode.expected_hz * (1 + mode.band)}
+            points.append(("mode", {"mode_hz": mode.known} | tags, fields))
+    points += [("tilt", {"channel": name} | tags, {"degrees": value}) for name, value in summary.tilts_deg.items()]
+    for health in survey.nodes:
+        fields = {"sound": int(not health.fault), "fault": health.fault.kind if health.fault else "none"}
+        fields |= {"temperature_c": health.temperature_c, "score": summary.scores.get(health.node)}
+        for channel in health.channels:
+            fields |= {f"{name}_{channel.axis}_g": getattr(channel, f"{name}_g") for name in ("mean", "noise", "level")}
+        points.append(("health", {"node": health.node} | tags, fields))
+        # Decibels above 1 µg²/Hz.
+        fields = {name: value - 60 for name, value in zip(SPECTRUM_FIELDS, health.spectrum, strict=False) if value}
+        if fields:
+            points.append(("spectrum", {"node": health.node} | tags, fields))
+    return "".join(line(*point, time_ns) for point in points)
 
 
-def alarm_line(alarm: Alarm) -> str:
-    """Stamped with its raising, so that its clearing rewrites the same point."""
+def alarm_line(case: Case) -> str:
+    """Stamped with its raising, so that each change rewrites the same point."""
+    alarm = case.alarm
     fields: dict[str, Value] = {
         "id": alarm.id,
         "message": alarm.finding.message,
         "nodes": ", ".join(alarm.finding.nodes),
+        "stage": case.stage.value,
+        "finding": case.outcome.value if case.outcome else "",
+        "open": int(case.stage is not Stage.CLOSED),
         "active": int(alarm.cleared_ns is None),
         "cleared_ns": alarm.cleared_ns,
     }
-    return line(
-        "alarm",
-        {"cause": alarm.cause, "kind": alarm.finding.kind, "structure": alarm.structure},
-        fields,
-        alarm.raised_ns,
-    )
+    tags = {"cause": alarm.cause, "kind": alarm.finding.kind, "structure": alarm.structure}
+    return line("alarm", tags, fields, alarm.raised_ns)
 
 
-def state_line(status: Status, time_ns: int) -> str:
+def heartbeat_lines(board: Board, time_ns: int) -> str:
+    standings = board.standings()
+    fields = {state.name.lower(): sum(each.status.state is state for each in standings) for state in State}
+    fields |= {"problems": len(board.problems), "deaf": int("MQTT" in board.problems)}
+    return line("cloud", {}, fields, time_ns) + "".join(_state_line(standing, time_ns) for standing in standings)
+
+
+def _state_line(standing: Standing, time_ns: int) -> str:
+    structure, status = standing.structure, standing.status
     fields: dict[str, Value] = {
+        "name": structure.title,
         "state": status.state.value,
         "rank": status.state.rank,
         "reason": status.reason,
-        "open_alarms": len(status.alarms),
+        "latitude": structure.latitude,
+        "longitude": structure.longitude,
     }
-    return line("state", {"structure": status.structure}, fields, time_ns)
+    loud = [case for case in standing.cases if case.needs_attention or case.stage is Stage.ACKNOWLEDGED]
+    fields |= {kind: sum(case.alarm.finding.kind == kind for case in loud) for kind in get_args(Kind)}
+    fields["open_alarms"] = sum(case.stage is not Stage.CLOSED for case in standing.cases)
+    return line("state", {"structure": structure.id}, fields, time_ns)
+
+
+def pipeline_lines(board: Board, time_ns: int) -> str:
+    points: list[tuple[str, dict[str, str], dict[str, Value]]] = []
+    for standing in board.standings():
+        lag_s = (time_ns - standing.heard_ns) / SECOND_NS if standing.heard_ns else None
+        fields: dict[str, Value] = {"lag_s": lag_s, "model": standing.status.model or "none"}
+        points.append(("pipeline", {"structure": standing.structure.id}, fields))
+    for name, gateway in board.gateways.items():
+        fields = {"backlog_bytes": gateway.backlog_bytes, "refused": gateway.refused} if gateway.online else {}
+        points.append(("gateway", {"gateway": name}, fields | {"online": int(gateway.online)}))
+    return "".join(line(*point, time_ns) for point in points)

@@ -2,26 +2,33 @@
 
 import sqlite3
 from collections import defaultdict
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import astuple
 
+from spanward.detect.model import Model
 from spanward.errors import InputError
+from spanward.times import FOREVER_NS
 from spanward.wire.frames import Frame
 from spanward.wire.messages import Event, Gap, Jolt, Result, Survey
 from spanward.wire.packs import pack
-from spanward_cloud.alarms import Alarm
-from spanward_cloud.monitor import Assessment, Monitor
+from spanward_cloud.monitor import Monitor
+from spanward_cloud.store.accounts import Accounts
+from spanward_cloud.store.cases import Cases
 from spanward_cloud.store.coverage import Fit, cover
 from spanward_cloud.store.schema import NAME, connect
+from spanward_cloud.store.summaries import add_survey
 
 
 class Record:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.database = connect(folder)
+        self.cases = Cases(self.database)
+        self.accounts = Accounts(self.database)
 
     @classmethod
     def existing(cls, folder: Path) -> "Record":
@@ -32,8 +39,18 @@ class Record:
     def close(self) -> None:
         self.database.close()
 
-    def transaction(self) -> AbstractContextManager[object]:
-        return self.database
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """It takes the lock at once, so what it reads is still so when it writes."""
+        with self.database:
+            self.database.execute("BEGIN IMMEDIATE")
+            yield
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        with self.database:
+            self.database.execute("BEGIN")
+            yield
 
     def require(self, structure: str) -> None:
         known = [name for (name,) in self.database.execute("SELECT structure FROM monitors ORDER BY 1")]
@@ -46,13 +63,10 @@ class Record:
         for fit, frame in cover(self.database, structure, frames, latest_ns):
             new[fit].append(frame)
         for fit, own in new.items():
-            row = (
-                structure,
-                fit,
-                sum(len(frame.trace) for frame in own),
-                packed if len(own) == len(frames) else pack(own),
-            )
-            self.database.execute("INSERT INTO packs VALUES (NULL, ?, ?, ?, ?)", row)
+            traces = [frame.trace for frame in own]
+            extent = sum(map(len, traces)), min(t.start_ns for t in traces), max(t.end_ns for t in traces)
+            body = packed if len(own) == len(frames) else pack(own)
+            self.database.execute("INSERT INTO packs VALUES (NULL, ?, ?, ?, ?, ?, ?)", (structure, fit, *extent, body))
 
     def add_gap(self, structure: str, gap: Gap) -> None:
         self.database.execute("INSERT INTO gaps VALUES (NULL, ?, ?, ?, ?, ?, ?)", (structure, *astuple(gap)))
@@ -60,8 +74,9 @@ class Record:
     def add_unreadable(self, topic: str, body: bytes) -> None:
         self.database.execute("INSERT INTO unreadable VALUES (?, ?)", (topic, body))
 
-    def add_event(self, structure: str, event: Event, assessment: Assessment | None, aside: bool) -> None:
-        execute = self.database.execute
+    def add_event(self, event: Event, judge: Monitor, model: Model | None, aside: bool) -> None:
+        """`judge` has just weighed it."""
+        execute, structure = self.database.execute, judge.structure
         match event:
             case Result():
                 *window, verdict = astuple(event)
@@ -70,11 +85,18 @@ class Record:
             case Jolt():
                 execute("INSERT INTO jolts VALUES (NULL, ?, ?, ?, ?, ?, ?)", (structure, *astuple(event)))
             case Survey():
-                bodies = msgspec.json.encode(assessment) if assessment else None, msgspec.json.encode(event)
-                execute("INSERT INTO surveys VALUES (NULL, ?, ?, ?, ?, ?)", (structure, event.end_ns, aside, *bodies))
+                add_survey(self.database, event, judge, model, aside)
+
+    def jolts(self, structure: str, since_ns: int, until_ns: int) -> list[Jolt]:
+        rows = self.database.execute(
+            "SELECT node, axis, end_ns, peak_g, over_usual FROM jolts "
+            "WHERE structure = ? AND end_ns >= ? AND end_ns < ? ORDER BY end_ns",
+            (structure, since_ns, until_ns),
+        )
+        return [Jolt(*row) for row in rows]
 
     def want(self, structure: str, since_ns: int, until_ns: int) -> None:
-        period_ns = max(since_ns, 0), min(until_ns, 2**63 - 1)
+        period_ns = max(since_ns, 0), min(until_ns, FOREVER_NS)
         self.database.execute("REPLACE INTO wanted VALUES (NULL, ?, ?, ?)", (structure, *period_ns))
 
     def newly_wanted(self, after_id: int) -> list[tuple[str, int]]:
@@ -90,11 +112,6 @@ class Record:
         )
         return [(since_ns, until_ns) for since_ns, until_ns in rows]
 
-    def add_alarm_change(self, alarm: Alarm) -> None:
-        self.database.execute(
-            "INSERT INTO alarm_changes VALUES (NULL, ?, ?, ?)", (alarm.id, alarm.structure, msgspec.json.encode(alarm))
-        )
-
     def save_monitor(self, monitor: Monitor) -> None:
         self.database.execute("REPLACE INTO monitors VALUES (?, ?)", (monitor.structure, msgspec.json.encode(monitor)))
 
@@ -102,38 +119,10 @@ class Record:
         rows = self.database.execute("SELECT structure, body FROM monitors")
         return {structure: msgspec.json.decode(body, type=Monitor) for structure, body in rows}
 
-    def alarms(self, structure: str, most: int) -> list[Alarm]:
-        """The latest to change come first."""
-        rows = self.database.execute(
-            "SELECT body, max(id) AS latest FROM alarm_changes WHERE structure = ? GROUP BY alarm "
-            "ORDER BY latest DESC LIMIT ?",
-            (structure, most),
-        )
-        return [msgspec.json.decode(row["body"], type=Alarm) for row in rows]
-
-    def alarm_changes(self, after_id: int, most: int) -> list[tuple[int, Alarm]]:
-        rows = self.database.execute("SELECT * FROM alarm_changes WHERE id > ? ORDER BY id LIMIT ?", (after_id, most))
-        return [(row["id"], msgspec.json.decode(row["body"], type=Alarm)) for row in rows]
-
     def rows_after(self, table: str, after_id: int, most: int) -> list[sqlite3.Row]:
         return self.database.execute(
             f"SELECT * FROM {table} WHERE id > ? ORDER BY id LIMIT ?", (after_id, most)
         ).fetchall()
-
-    def latest_assessments(self, structure: str, most: int) -> list[Assessment]:
-        """Oldest first."""
-        rows = self.database.execute(
-            "SELECT assessment FROM surveys WHERE structure = ? AND assessment NOT NULL ORDER BY end_ns DESC LIMIT ?",
-            (structure, most),
-        )
-        return [msgspec.json.decode(body, type=Assessment) for (body,) in rows][::-1]
-
-    def missing_frames(self, structure: str) -> dict[str, int]:
-        """By node."""
-        rows = self.database.execute(
-            "SELECT node, total(frames) FROM gaps WHERE structure = ? GROUP BY node", (structure,)
-        )
-        return {node: int(missing) for node, missing in rows}
 
     def cursor(self, name: str) -> int:
         row = self.database.execute("SELECT id FROM cursors WHERE name = ?", (name,)).fetchone()

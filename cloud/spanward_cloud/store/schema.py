@@ -15,14 +15,15 @@ MIGRATIONS = [
     -- New frames, until they move to the archive.
     CREATE TABLE packs (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
-        structure TEXT NOT NULL, fit INTEGER NOT NULL, samples INTEGER NOT NULL, body BLOB NOT NULL
+        structure TEXT NOT NULL, fit INTEGER NOT NULL, samples INTEGER NOT NULL,
+        start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, body BLOB NOT NULL
     );
     -- The unbroken stretches of frames that the record holds.
     CREATE TABLE coverage (
         structure TEXT NOT NULL, node TEXT NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,
         boot INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL, misdated INTEGER NOT NULL
     );
-    CREATE INDEX coverage_by_time ON coverage (structure, node, end_ns, start_ns);
+    CREATE INDEX coverage_by_time ON coverage (structure, node, end_ns, start_ns, misdated);
     -- What gateways have reported as lost. A late frame may yet fill it.
     CREATE TABLE gaps (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -62,17 +63,43 @@ MIGRATIONS = [
         structure TEXT NOT NULL, node TEXT NOT NULL, axis TEXT NOT NULL, end_ns INTEGER NOT NULL,
         peak_g REAL NOT NULL, over_usual REAL NOT NULL
     );
-    -- Each survey as JSON, with what the monitor made of it if there was a model.
+    CREATE INDEX jolts_by_time ON jolts (structure, end_ns);
+    -- Each survey as JSON, with its summary.
     CREATE TABLE surveys (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
-        structure TEXT NOT NULL, end_ns INTEGER NOT NULL, aside INTEGER NOT NULL, assessment BLOB, body BLOB NOT NULL
+        structure TEXT NOT NULL, end_ns INTEGER NOT NULL, aside INTEGER NOT NULL,
+        summary BLOB NOT NULL, body BLOB NOT NULL
     );
-    CREATE INDEX surveys_by_time ON surveys (structure, end_ns);
-    -- Every state that an alarm has been in, as JSON. Its last row is its present.
-    CREATE TABLE alarm_changes (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, alarm TEXT NOT NULL, structure TEXT NOT NULL, body BLOB NOT NULL
+    -- A narrow row for each survey, for long periods. Evidence is -1 where there was none.
+    CREATE TABLE trend (
+        structure TEXT, end_ns INTEGER, survey INTEGER, evidence REAL NOT NULL, seconds REAL NOT NULL,
+        has_modes INTEGER NOT NULL, windows INTEGER NOT NULL, damaged INTEGER NOT NULL,
+        PRIMARY KEY (structure, end_ns, survey)
+    ) WITHOUT ROWID;
+    -- Each alarm as it stands, as JSON, and every step that brought it there.
+    CREATE TABLE cases (
+        id TEXT PRIMARY KEY, structure TEXT NOT NULL, raised_ns INTEGER NOT NULL, cleared_ns INTEGER,
+        live INTEGER NOT NULL, body BLOB NOT NULL
     );
-    CREATE INDEX alarm_changes_by_structure ON alarm_changes (structure, alarm);
+    CREATE INDEX cases_by_time ON cases (raised_ns, structure, cleared_ns);
+    CREATE INDEX live_cases ON cases (raised_ns) WHERE live;
+    CREATE TABLE changes (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, alarm TEXT NOT NULL, at_ns INTEGER NOT NULL,
+        who TEXT NOT NULL, action TEXT NOT NULL, note TEXT NOT NULL, body BLOB NOT NULL
+    );
+    CREATE INDEX changes_by_alarm ON changes (alarm);
+    CREATE TABLE maintenance (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, structure TEXT NOT NULL, since_ns INTEGER NOT NULL,
+        until_ns INTEGER NOT NULL, who TEXT NOT NULL, note TEXT NOT NULL, ended_by TEXT
+    );
+    -- What each address was last told of each live alarm.
+    CREATE TABLE notified (
+        target TEXT, alarm TEXT, at_ns INTEGER NOT NULL, calls INTEGER NOT NULL, cleared INTEGER NOT NULL,
+        PRIMARY KEY (target, alarm)
+    );
+    CREATE TABLE users (name TEXT PRIMARY KEY COLLATE NOCASE, role TEXT NOT NULL, hash TEXT NOT NULL);
+    -- A session is a token that expires.
+    CREATE TABLE tokens (digest BLOB PRIMARY KEY, user TEXT NOT NULL COLLATE NOCASE, expires_ns INTEGER);
     CREATE TABLE monitors (structure TEXT PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE cursors (name TEXT PRIMARY KEY, id INTEGER NOT NULL)
     """
@@ -80,7 +107,10 @@ MIGRATIONS = [
 
 
 def connect(folder: Path) -> sqlite3.Connection:
-    """A connection belongs to the thread that opened it."""
+    """A connection serves one thread at a time."""
+    if not (folder / NAME).exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / NAME).touch(0o600)  # it holds the hashes of passwords
     database = open_database(folder / NAME, MIGRATIONS)
     database.row_factory = sqlite3.Row
     return database

@@ -19,12 +19,10 @@ from spanward_cloud.training.examples import Examples, chance_ways, choose_bands
 from spanward_cloud.training.fit import fit_network
 from spanward_cloud.training.gather import Windows, gather
 from spanward_cloud.training.nodes import learn_nodes
-from spanward_cloud.training.presets import PRESETS
+from spanward_cloud.training.presets import FEWEST_SURVEYS, PRESETS, RECOMMENDED_DAYS, SHORTEST_H
 from spanward_cloud.training.scoring import Confusion
 
 FALSE_ALARMS_PER_YEAR = 0.1
-SHORTEST_H = 36
-FEWEST_SURVEYS = 18
 _TRAINED_SHARE = 0.75
 _FEWEST_WINDOWS = 2
 _MOST_FOR_RESPONSES = 3000
@@ -47,7 +45,7 @@ def commission(
         raise InputError(
             f"too little data: {len(useful)} records that show modes, over {readable_duration(span_s)}. "
             f"Commissioning needs at least {FEWEST_SURVEYS} records of up to ten minutes, over {SHORTEST_H} h; "
-            "14 days are recommended."
+            f"{RECOMMENDED_DAYS} days are recommended."
         )
     return _learn((windows, surveys), None, "bands", "spikes", false_alarms_per_year, seed, on_progress)
 

@@ -22,3 +22,8 @@ PRESETS = {
     "thesis-150": Preset(Trigger(24, least_loud=1, high_hz=6.25), Spectra(6.25), 20, 5),
     "thesis-50": Preset(Trigger(8, least_loud=1, high_hz=6.25), Spectra(6.25), 20, 5),
 }
+
+# What commissioning needs.
+FEWEST_SURVEYS = 18
+SHORTEST_H = 36
+RECOMMENDED_DAYS = 14

@@ -57,6 +57,10 @@ class KnownMode(msgspec.Struct, frozen=True):
     frost_per_k: Slope = 0.0
     frost_scatter: Size = 0.0
 
+    @property
+    def name(self) -> str:
+        return f"{self.frequency_hz:.3f}"
+
 
 class Baseline(msgspec.Struct, frozen=True):
     """Without a thermometer, `lag` is None and `per_k` describes the pattern in which the modes move together."""

@@ -97,7 +97,7 @@ def _health(
             fault = fault or Fault("tone", f"it has a steady tone at {tone_hz:g} Hz that no other node feels")
     if abs(signal.rate_error) >= timing.LARGEST_RATE_ERROR:
         fault = fault or timing.rate_fault(signal.rate_error)
-    return NodeHealth(signal.node, signal.temperature_c, channels, fault=fault)
+    return NodeHealth(signal.node, signal.temperature_c, channels, fault=fault, spectrum=measured.spectra[rows[-1]])
 
 
 def _with_timing(

@@ -13,8 +13,8 @@ from spanward.traces.sources import RANGE_KEY
 from spanward.traces.trace import Trace
 
 
-def write_table(path: Path, nodes: Sequence[Sequence[Trace]]) -> None:
-    """Write CSV or Parquet, by the suffix. Each node gives its traces in order, all at the same times."""
+def native_table(nodes: Sequence[Sequence[Trace]]) -> pa.Table:
+    """Each node gives its traces in order, all at the same times."""
     fields = [pa.field("time", pa.timestamp("ns", "UTC"))]
     columns = [np.concatenate([trace.times_ns() for trace in nodes[0]])]
     for traces in nodes:
@@ -27,7 +27,12 @@ def write_table(path: Path, nodes: Sequence[Sequence[Trace]]) -> None:
             fields.append(pa.field(f"{first.node}_temperature [degC]", pa.float64()))
             readings = np.array([trace.temperature_c for trace in traces], float).round(2)
             columns.append(np.repeat(readings, [len(trace) for trace in traces]))
-    table = pa.table(columns, schema=pa.schema(fields))
+    return pa.table(columns, schema=pa.schema(fields))
+
+
+def write_table(path: Path, nodes: Sequence[Sequence[Trace]]) -> None:
+    """CSV or Parquet, by the suffix."""
+    table = native_table(nodes)
     with replacing(path) as file:
         if path.suffix == ".csv":
             pa.csv.write_csv(table, file)

@@ -15,6 +15,8 @@ LARGEST_INFLATED_BYTES = 16 << 20
 MAX_STRUCTURES = 1000
 MAX_NODES = 1000  # of one structure
 MAX_PERIODS = 200
+SPECTRUM_STEP_HZ = 0.25
+SPECTRUM_BINS = 200
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _Time = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
@@ -76,6 +78,8 @@ class NodeHealth(msgspec.Struct, frozen=True):
     channels: tuple[ChannelHealth, ...]
     kinship: _Number | None = None  # how closely its traffic follows that of another node, -1 to 1
     fault: Fault | None = None
+    # Of its last axis, a byte for each SPECTRUM_STEP_HZ: decibels above 1 ng²/Hz, and 0 past half its rate.
+    spectrum: Annotated[bytes, msgspec.Meta(max_length=SPECTRUM_BINS)] = b""
 
 
 class SurveyedMode(msgspec.Struct, frozen=True):

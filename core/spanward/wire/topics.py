@@ -46,6 +46,10 @@ def status(gateway: str) -> str:
     return f"{_ROOT}/gateway/{gateway}/status"
 
 
+def ping(token: str) -> str:
+    return f"{_ROOT}/doctor/{token}/ping"
+
+
 def parse(topic: str) -> Topic:
     """Take apart a topic that matched one of the patterns above."""
     kind, *ids, leaf = topic.split("/")[2:]

@@ -1,40 +1,39 @@
-// Keeps the page current, and says so plainly when it cannot.
-const REFRESH_MS = 2000;
-const shown = {};
+// Keeps the page's data-live parts current, and says so plainly when it cannot.
+const REFRESH_MS = 1000 * (document.querySelector("[data-live][data-every-s]")?.dataset.everyS ?? 1);
+const served = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.outerHTML]));
 
-function changed(key, content) {
-  const text = JSON.stringify(content ?? null);
-  if (shown[key] === text) return false;
-  shown[key] = text;
-  return true;
-}
-
-function show({ parts, figures }) {
+function show(page) {
   const focused = document.activeElement?.id;
-  for (const [id, html] of Object.entries(parts)) {
-    if (changed(id, html)) document.getElementById(id).innerHTML = html;
+  for (const part of page.querySelectorAll("[data-live]")) {
+    const old = document.getElementById(part.id);
+    if (!old || served.get(part.id) === part.outerHTML) continue;
+    served.set(part.id, part.outerHTML);
+    const scrolled = [...old.querySelectorAll(".scrolls")].map((box) => [box.scrollLeft, box.scrollTop]);
+    old.replaceWith(part);
+    part.querySelectorAll(".scrolls").forEach((box, n) => box.scrollTo(...(scrolled[n] ?? [0, 0])));
   }
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
-  for (const chart of document.querySelectorAll(".chart")) {
-    const figure = figures[chart.id];
-    chart.parentElement.hidden = !figure;
-    if (changed(chart.id, figure) && figure) draw(chart.id, figure);
-  }
+  document.title = page.title;
 }
 
 async function refresh() {
   let stale = false;
   try {
-    const response = await fetch(`live${location.search}`, { signal: AbortSignal.timeout(5000) });
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(5000) });
+    if (response.status === 401) return location.reload();
     if (!response.ok) throw new Error(response.statusText);
-    show(await response.json());
+    show(new DOMParser().parseFromString(await response.text(), "text/html"));
     document.getElementById("freshness").textContent = `Updated ${new Date().toISOString().slice(11, 19)} UTC`;
   } catch {
     stale = true;
   }
   document.getElementById("stale").hidden = !stale;
-  document.body.classList.toggle("stale", stale);
-  setTimeout(refresh, REFRESH_MS);
+  document.querySelector("main").classList.toggle("outdated", stale);
 }
 
-refresh();
+async function keepRefreshing() {
+  await refresh();
+  setTimeout(keepRefreshing, REFRESH_MS);
+}
+
+keepRefreshing();

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spanward.arrays import Floats
+from spanward.arrays import Flags, Floats
 from spanward.dsp import tones
+from spanward.dsp.spectra import band_means
+from spanward.wire.messages import SPECTRUM_BINS, SPECTRUM_STEP_HZ
 
 _BAND_CENTRES_HZ = np.array([2.0, 5.0, 12.0, 28.0])
 _LOCAL = 25.0  # a tone with this much more power than at any other node is not the structure's
@@ -15,6 +17,7 @@ _LOCAL = 25.0  # a tone with this much more power than at any other node is not 
 class Spectral:
     noise_g: Floats  # [channels]
     bands_g: Floats  # [channels, bands]
+    spectra: list[bytes]  # as `NodeHealth` has them
     tones_hz: list[tuple[float, ...]]
     local_tones_hz: list[tuple[float, ...]]
 
@@ -46,4 +49,13 @@ def measure(signals_g: Floats, rate_hz: float, owners: list[int]) -> Spectral:
         )
         everywhere.append(tuple(frequencies_hz[bins].round(2).tolist()))
         local.append(tuple(frequencies_hz[bins[steady[channel, bins] > _LOCAL * elsewhere]].round(2).tolist()))
-    return Spectral(noise_g, bands_g, everywhere, local)
+    return Spectral(noise_g, bands_g, _spectra(frequencies_hz, power, present), everywhere, local)
+
+
+def _spectra(frequencies_hz: Floats, power: Floats, present: Flags) -> list[bytes]:
+    step_hz = frequencies_hz[1]
+    # A Hann taper's bin takes in the noise of one and a half.
+    density = power.sum(axis=1) / np.maximum(present.sum(axis=1, keepdims=True), 1) / (1.5 * step_hz)
+    edges = (np.arange(SPECTRUM_BINS + 1)[np.newaxis] + 0.5) * SPECTRUM_STEP_HZ / step_hz
+    means = band_means(density.astype(np.float32), edges, np.ones((len(density), 1)))[:, 0]
+    return [row.tobytes() for row in np.rint(10 * np.log10(means + 1e-30) + 180).clip(0, 255).astype(np.uint8)]

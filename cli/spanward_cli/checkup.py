@@ -1,0 +1,126 @@
+"""`spanward doctor`: a round trip through each service, by the code that the daemons use."""
+
+import logging
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial
+from typing import NamedTuple
+
+from spanward.errors import InputError
+from spanward.settings import Broker
+from spanward.wire import topics, users
+from spanward.wire.client import Link
+from spanward_cli.config import Config
+
+_PATIENCE_S = 8.0
+
+
+class Check(NamedTuple):
+    name: str
+    ok: bool | None  # None: not tried
+    detail: str
+
+
+def check_up(config: Config, notify: bool) -> Iterator[Check]:
+    logging.disable(logging.ERROR)  # each failure is told once, below
+    brokers = {
+        "Nodes' broker": config.mqtt,
+        "Uplink broker": config.gateway.uplink,
+        "Cloud's broker": config.cloud.mqtt,
+    }
+    for name, broker in brokers.items():
+        if broker:
+            yield _tried(name, partial(_broker, broker))
+    for name, settings, trip in (
+        ("InfluxDB", config.cloud.influxdb, _influxdb),
+        ("Grafana", config.cloud.grafana, _grafana),
+    ):
+        yield (
+            _tried(name, partial(trip, config))
+            if settings
+            else Check(name, None, f"{name.lower()} is not set in [cloud]")
+        )
+    for number in range(len(config.cloud.notify)):
+        yield _tried(f"Notification {number + 1}", partial(_notification, config, number, notify))
+
+
+def _tried(name: str, trip: Callable[[], str]) -> Check:
+    try:
+        return Check(name, True, trip())
+    except (InputError, OSError) as error:
+        return Check(name, False, str(error))
+
+
+def _broker(broker: Broker) -> str:
+    token = secrets.token_hex(8)
+    topic, deadline_s = topics.ping(token), time.monotonic() + _PATIENCE_S
+    with Link(broker, users.DOCTOR, [topic], client_id=f"spanward-doctor-{token}", session=False) as link:
+        while not link.ready.wait(0.02):
+            if link.problem or time.monotonic() > deadline_s:
+                raise InputError(
+                    link.problem or "{}:{} does not answer: check host, port and tls".format(*broker.address)
+                )
+        sent_s = time.monotonic()
+        link.publish(topic, token.encode(), qos=1)
+        while not link.take():
+            if link.refusals.total or time.monotonic() > deadline_s:
+                raise InputError(
+                    f"it lets us in, but passes no message: let this user read and write {topics.ping('+')}"
+                )
+            time.sleep(0.002)
+        how = "with TLS" if broker.uses_tls else "without TLS"
+        return (
+            "{}:{}".format(*broker.address) + f" passed a message in {1000 * (time.monotonic() - sent_s):.0f} ms, {how}"
+        )
+
+
+def _influxdb(config: Config) -> str:
+    from spanward_cloud.store.influx_client import InfluxClient
+
+    assert config.cloud.influxdb
+    influx, token, now_ns = InfluxClient(config.cloud.influxdb), secrets.token_hex(8), time.time_ns()
+    influx.write(f'doctor token="{token}" {now_ns}\n'.encode())
+    if influx.created:  # the daemon would have refilled it on finding it missing
+        _refill(config)
+    series = influx.query(f'SELECT "token" FROM "doctor" WHERE time = {now_ns}')
+    if [row[1] for each in series for row in each["values"]] != [token]:
+        raise InputError("a point was written but cannot be read back: check the retention, and this machine's clock")
+    return f"wrote a point to {config.cloud.influxdb.database} and read it back"
+
+
+def _refill(config: Config) -> None:
+    from spanward_cloud.store.influx import start_over
+    from spanward_cloud.store.record import Record
+
+    with suppress(InputError), closing(Record.existing(config.cloud_dir)) as record:
+        start_over(record)
+
+
+def _grafana(config: Config) -> str:
+    from spanward_cloud.grafana import SOURCE_UID
+    from spanward_cloud.grafana.client import Grafana, Refused
+
+    assert config.cloud.grafana
+    grafana, tag = Grafana(config.cloud.grafana), f"spanward-doctor-{secrets.token_hex(8)}"
+    made = grafana.call("POST", "/annotations", {"time": time.time_ns() // 10**6, "tags": [tag], "text": "A test"})
+    if not grafana.call("GET", f"/annotations?type=annotation&tags={tag}"):
+        raise InputError("an annotation was made but cannot be read back: give the service account the Editor role")
+    grafana.call("DELETE", f"/annotations/{int(made['id'])}")
+    if not grafana.has("/dashboards/uid/spanward-fleet"):
+        raise InputError("annotations work, but the dashboards are missing: run `spanward grafana`")
+    try:
+        grafana.call("GET", f"/datasources/uid/{SOURCE_UID}/health")
+    except Refused as error:
+        raise InputError(f"Grafana cannot read InfluxDB: check its Spanward data source ({error})") from error
+    return "made, found and deleted an annotation; it has the dashboards and reaches InfluxDB"
+
+
+def _notification(config: Config, number: int, send: bool) -> str:
+    from spanward_cloud.notify import Notifier
+
+    notifier = Notifier(config.cloud.notify[number], {}, None)
+    if send and not notifier.send("Spanward: a test", "Alarms will reach this address."):
+        raise InputError(f"{notifier.name} did not take a test: check the url with `apprise -vv -b test URL`")
+    return f"{notifier.name} took a test" if send else f"the {notifier.name} url is well formed; --notify sends a test"

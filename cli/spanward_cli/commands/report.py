@@ -1,0 +1,43 @@
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spanward_cli.options import ConfigFile, Json, Since, Until, period_ns
+from spanward_cli.terminal import print_json
+
+
+def run(
+    structure: Annotated[str, typer.Argument(help="Its id.")],
+    since: Since = None,
+    until: Until = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The page to write.  [default: STRUCTURE.html]", dir_okay=False)
+    ] = None,
+    config_file: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Write a printable report of a structure, by default of the last 30 days."""
+    import msgspec
+
+    from spanward.files import replacing
+    from spanward.settings import Structure
+    from spanward_cli.config import load_config
+    from spanward_cloud.console import pages, report
+    from spanward_cloud.store.record import Record
+
+    period = period_ns(since, until)
+    config = load_config(config_file)
+    with closing(Record.existing(config.cloud_dir)) as record:
+        if not (configured := [each for each in config.structures if each.id == structure]):
+            record.require(structure)
+        values = report.page_values(record, configured[0] if configured else Structure(structure), *period)
+    if out or not as_json:
+        out = out or Path(f"{structure}.html")
+        with replacing(out) as file:
+            file.write(pages.standalone("period.html", **values).encode())
+    if as_json:
+        print_json(msgspec.to_builtins(values["report"]))
+    else:
+        print(f"Wrote {out}: {values['report'].records:,} records and {len(values['report'].alarms)} alarm(s).")

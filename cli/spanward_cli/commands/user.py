@@ -1,0 +1,80 @@
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spanward_cli.options import ConfigFile, Json
+from spanward_cli.terminal import print_json, print_table
+
+if TYPE_CHECKING:
+    from spanward_cloud.store.accounts import Accounts
+
+run = typer.Typer(help="Manage who may use the console. Changes apply at once.", no_args_is_help=True)
+Name = Annotated[str, typer.Argument(help="The user's.")]
+
+
+@contextmanager
+def _accounts(config_file: Path | None) -> Iterator["Accounts"]:
+    from spanward_cli.config import load_config
+    from spanward_cloud.store.record import Record
+
+    with closing(Record(load_config(config_file).cloud_dir)) as record, record.transaction():
+        yield record.accounts
+
+
+@run.command()
+def add(
+    name: Name,
+    operator: Annotated[bool, typer.Option("--operator", help="May act on alarms. A viewer only reads.")] = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """Add a user, or give one a new password and role. The password is asked for, or read from standard input."""
+    from spanward_cloud.store.accounts import Role, User
+
+    if sys.stdin.isatty():
+        password = typer.prompt("Password", hide_input=True, confirmation_prompt=True)
+    else:
+        password = sys.stdin.readline().rstrip("\r\n")
+    user = User(name, Role.OPERATOR if operator else Role.VIEWER)
+    with _accounts(config_file) as accounts:
+        accounts.set(user, password)
+    print(f"{name} can log in as {user.role}. Everyone now has to log in.")
+
+
+@run.command()
+def token(
+    name: Name,
+    revoke: Annotated[bool, typer.Option("--revoke", help="End all the user's tokens and sessions instead.")] = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """Print a new API token with that user's role. It is shown only once."""
+    with _accounts(config_file) as accounts:
+        if revoke:
+            accounts.revoke_all(name)
+        said = f"{name}'s tokens and sessions have ended." if revoke else accounts.issue(name, time.time_ns())
+    print(said)
+
+
+@run.command()
+def remove(name: Name, config_file: ConfigFile = None) -> None:
+    """Remove a user. The audit trail keeps the name."""
+    with _accounts(config_file) as accounts:
+        accounts.remove(name)
+    print(f"Removed {name}.")
+
+
+@run.command("list")
+def listing(config_file: ConfigFile = None, as_json: Json = False) -> None:
+    """List the users."""
+    with _accounts(config_file) as accounts:
+        users = accounts.users()
+    if as_json:
+        print_json({"users": [user._asdict() for user in users]})
+    elif users:
+        print_table(("User", "Role"), users)
+    else:
+        print("There are no users, so the console is open to this machine and closed to all others.")

@@ -1,0 +1,214 @@
+"""The JSON API. The pages act through it too."""
+
+import logging
+import time
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from spanward.times import FOREVER_NS, HOUR_NS, SECOND_NS, from_iso
+from spanward_cloud.console import downloads, signals, views
+from spanward_cloud.console.desk import AtDesk, OpenRecord
+from spanward_cloud.console.guard import COOKIE, token_of
+from spanward_cloud.console.report import Report, report_of
+from spanward_cloud.console.views import (
+    AlarmStory,
+    AlarmView,
+    Commissioning,
+    GatewayView,
+    RecordView,
+    StructureView,
+    WindowView,
+)
+from spanward_cloud.lifecycle import Action, Outcome
+
+log = logging.getLogger(__name__)
+router = APIRouter(prefix="/api")
+
+_SESSION_NS = 12 * HOUR_NS
+_TIME = "ISO 8601; UTC unless it names a zone"
+Since = Annotated[str | None, Query(alias="from", description=_TIME)]
+Until = Annotated[str | None, Query(description=_TIME)]
+Days = Annotated[float, Query(gt=0, le=40_000, description="The length of the period, if `from` is not given")]
+Note = Annotated[str, Field(max_length=2000)]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Deed(_Body):
+    note: Note = ""
+    until: str | None = Field(None, description=f"For shelving. {_TIME}")
+    finding: Outcome | None = Field(None, description="For closing")
+
+
+class Works(_Body):
+    since: str | None = Field(None, description=f"By default, now. {_TIME}")
+    until: str = Field(description=_TIME)
+    note: Note
+
+
+class Login(_Body):
+    name: str = Field(max_length=100)
+    password: str = Field(max_length=1000)
+
+
+@router.get("/structures")
+def structures(desk: AtDesk) -> list[StructureView]:
+    """Every structure, worst first, with its state, nodes and live alarms."""
+    return desk.fleet()
+
+
+@router.get("/structures/{structure}")
+def structure(desk: AtDesk, structure: str) -> StructureView:
+    """One of them."""
+    return StructureView.of(desk.standing(structure))
+
+
+@router.get("/structures/{structure}/records")
+def records(
+    desk: AtDesk, structure: str, since: Since = None, until: Until = None, days: Days = 14
+) -> list[RecordView]:
+    """Evidence, modes, temperature and traffic. Beyond 600 records, each is the worst of a stretch of time."""
+    return [*map(RecordView.of, desk.summaries(structure, *desk.period_ns(structure, since, until, days)))]
+
+
+@router.get("/structures/{structure}/nodes/{node}/signal")
+def signal(desk: AtDesk, structure: str, node: str) -> signals.Signal:
+    """The node's latest minute of raw data, its spectrum, and the spikes that it causes."""
+    if found := signals.latest(desk.record, structure, node, desk.model(structure)):
+        return found
+    raise HTTPException(404, "the cloud has no raw data of this node")
+
+
+@router.get("/structures/{structure}/report")
+def report(desk: AtDesk, structure: str, since: Since = None, until: Until = None, days: Days = 30) -> Report:
+    """Availability, modes, traffic, events, alarms and what was done."""
+    return report_of(desk.record, desk.standing(structure).structure, *desk.period_ns(structure, since, until, days))
+
+
+@router.get("/structures/{structure}/maintenance")
+def maintenance(desk: AtDesk, structure: str) -> list[WindowView]:
+    """The maintenance windows under way or to come."""
+    return desk.maintenance(structure)
+
+
+@router.post("/structures/{structure}/maintenance")
+def plan_maintenance(desk: AtDesk, structure: str, works: Works) -> list[WindowView]:
+    """Alarms that arise in the window are shelved until it ends."""
+    now_ns, known = time.time_ns(), desk.standing(structure).structure.id
+    since_ns = from_iso(works.since) if works.since else now_ns
+    with desk.record.transaction():
+        desk.record.cases.plan(known, since_ns, from_iso(works.until), now_ns, desk.user.name, works.note)
+    return desk.maintenance(structure)
+
+
+@router.delete("/structures/{structure}/maintenance/{window}")
+def end_maintenance(desk: AtDesk, structure: str, window: int) -> list[WindowView]:
+    """End or cancel a window. What it had shelved is raised."""
+    now_ns = time.time_ns()
+    with desk.record.transaction():
+        found = [
+            w for w in desk.record.cases.windows(structure, now_ns, FOREVER_NS) if w.id == window and not w.ended_by
+        ]
+        if not found:
+            raise HTTPException(404, "no such window is under way or to come")
+        desk.record.cases.end(found[0], now_ns, desk.user.name)
+    return desk.maintenance(structure)
+
+
+@router.get("/alarms")
+def alarms(desk: AtDesk, structure: str | None = None, since: Since = None, until: Until = None) -> list[AlarmView]:
+    """The live alarms, most pressing first. With `from` or `until`, all of that period, newest first."""
+    if not (since or until):
+        return [alarm for alarm in desk.live_alarms() if structure in (None, alarm.structure)]
+    period_ns = from_iso(since) if since else 0, from_iso(until) if until else FOREVER_NS
+    return desk.alarms(desk.record.cases.during(structure, *period_ns))
+
+
+@router.get("/alarms.csv", response_class=Response)
+def audit_trail(desk: AtDesk) -> Response:
+    """Every step of every alarm: who, when and why."""
+    return _download(downloads.audit_trail(desk.record), "text/csv", "alarms.csv")
+
+
+@router.get("/alarms/{alarm}")
+def alarm(desk: AtDesk, alarm: str) -> AlarmStory:
+    """An alarm with its history."""
+    return desk.story(alarm)
+
+
+@router.get("/alarms/{alarm}/spectra")
+def spectra(desk: AtDesk, alarm: str) -> list[signals.Spectrum]:
+    """At its first node, before and after, as far as the cloud has raw data."""
+    return signals.before_and_after(desk.record, desk.case(alarm).alarm)
+
+
+@router.get("/alarms/{alarm}/evidence.zip", response_class=Response)
+def evidence(desk: AtDesk, alarm: str) -> Response:
+    """The raw data round the alarm, as a CSV file for each of up to eight nodes."""
+    found = desk.case(alarm).alarm
+    others = [node.node for node in desk.standing(found.structure).status.nodes]
+    if content := downloads.evidence(desk.record, found, others):
+        return _download(content, "application/zip", f"{found.id}.zip")
+    raise HTTPException(404, "the cloud has no raw data of that time yet")
+
+
+@router.post("/alarms/{alarm}/{action}")
+def act(
+    desk: AtDesk, alarm: str, action: Literal["acknowledge", "shelve", "unshelve", "close", "comment"], deed: Deed
+) -> AlarmStory:
+    """Shelving needs `until`, and closing a `finding`; both need a note. 409 if its stage forbids the action."""
+    until_ns = from_iso(deed.until) if deed.until else None
+    with desk.record.transaction():
+        case = desk.case(alarm)
+        desk.record.cases.act(case, time.time_ns(), desk.user.name, Action(action), deed.note, until_ns, deed.finding)
+    return desk.story(alarm)
+
+
+@router.get("/models")
+def models(desk: AtDesk) -> list[Commissioning]:
+    """Each structure's model, or its progress towards one."""
+    return desk.commissioning()
+
+
+@router.get("/gateways")
+def gateways(desk: AtDesk) -> list[GatewayView]:
+    """What each gateway last reported."""
+    return views.gateways(desk.board)
+
+
+@router.get("/problems")
+def problems(desk: AtDesk) -> dict[str, str]:
+    """What is wrong with the cloud itself, by part."""
+    return dict(desk.board.problems)
+
+
+@router.post("/session", status_code=204)
+def log_in(request: Request, response: Response, record: OpenRecord, login: Login) -> None:
+    """Sets a cookie for 12 hours. Programs send `Authorization: Bearer` with a token instead."""
+    throttle, address = request.app.state.throttle, request.client.host if request.client else ""
+    with throttle.lock:
+        throttle.attempt(login.name, address, time.monotonic())
+        if (user := record.accounts.check(login.name, login.password)) is None:
+            log.warning("A login from %r failed", address)  # not the name, which may be a mistyped password
+            raise HTTPException(401, "wrong name or password")
+        throttle.succeeded(login.name, address)
+    with record.transaction():
+        token = record.accounts.issue(user.name, time.time_ns(), time.time_ns() + _SESSION_NS)
+    secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
+    response.set_cookie(COOKIE, token, _SESSION_NS // SECOND_NS, secure=secure, httponly=True, samesite="lax")
+
+
+@router.delete("/session", status_code=204)
+def log_out(request: Request, response: Response, record: OpenRecord) -> None:
+    """Ends the session, or revokes the token, that the request carries."""
+    with record.transaction():
+        record.accounts.revoke(token_of(request))
+    response.delete_cookie(COOKIE)
+
+
+def _download(content: bytes, media_type: str, name: str) -> Response:
+    return Response(content, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'})

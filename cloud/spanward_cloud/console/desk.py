@@ -1,0 +1,120 @@
+"""One request's access to the cloud: the board, the record and the models, as views."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+
+from spanward.detect.model import Model
+from spanward.errors import InputError
+from spanward.times import DAY_NS, FOREVER_NS, HOUR_NS, from_iso
+from spanward_cloud.board import Board, Standing
+from spanward_cloud.console.guard import identify
+from spanward_cloud.console.views import (
+    AlarmStory,
+    AlarmView,
+    ChangeView,
+    Commissioning,
+    ModelView,
+    StructureView,
+    WindowView,
+)
+from spanward_cloud.lifecycle import Case
+from spanward_cloud.store import summaries
+from spanward_cloud.store.accounts import User
+from spanward_cloud.store.models import ModelShelf
+from spanward_cloud.store.record import Record
+from spanward_cloud.training.presets import FEWEST_SURVEYS, SHORTEST_H
+
+MOST_RECORDS = 600
+
+
+@dataclass
+class Desk:
+    board: Board
+    record: Record
+    shelf: ModelShelf
+    user: User
+
+    def standing(self, structure: str) -> Standing:
+        for standing in self.board.standings():
+            if standing.structure.id == structure:
+                return standing
+        raise HTTPException(404, "no such structure")
+
+    def fleet(self) -> list[StructureView]:
+        return [StructureView.of(standing) for standing in self.board.standings()]
+
+    def model(self, structure: str) -> Model | None:
+        running = self.standing(structure).status.model
+        return self.shelf.get(running) if running else None
+
+    def case(self, alarm: str) -> Case:
+        if case := self.record.cases.get(alarm):
+            return case
+        raise HTTPException(404, "no such alarm")
+
+    def alarms(self, cases: list[Case]) -> list[AlarmView]:
+        titles = {standing.structure.id: standing.structure.title for standing in self.board.standings()}
+        return [AlarmView.of(case, titles.get(case.alarm.structure, case.alarm.structure)) for case in cases]
+
+    def live_alarms(self) -> list[AlarmView]:
+        """The most pressing first."""
+        cases = self.record.cases.live()[::-1]
+        return self.alarms(sorted(cases, key=lambda case: (not case.needs_attention, not case.alarm.is_grave)))
+
+    def story(self, alarm: str) -> AlarmStory:
+        (view,) = self.alarms([self.case(alarm)])
+        return AlarmStory(view, [*map(ChangeView.of, self.record.cases.history(alarm))])
+
+    def maintenance(self, structure: str) -> list[WindowView]:
+        """Under way or to come."""
+        windows = self.record.cases.windows(self.standing(structure).structure.id, time.time_ns(), FOREVER_NS)
+        return [WindowView.of(window) for window in windows if not window.ended_by]
+
+    def period_ns(self, structure: str, since: str | None, until: str | None, days: float) -> tuple[int, int]:
+        """By default, the `days` up to the end of the structure's data."""
+        now_ns, heard_ns = time.time_ns(), self.standing(structure).heard_ns or 0
+        surveyed_ns = summaries.latest_ns(self.record.database, structure, now_ns + DAY_NS) or 0
+        until_ns = from_iso(until) if until else max(surveyed_ns, min(heard_ns, now_ns)) or now_ns
+        since_ns = from_iso(since) if since else max(until_ns - round(days * DAY_NS), 0)
+        if until_ns <= since_ns:
+            raise InputError("the period must end after it starts")
+        return since_ns, until_ns
+
+    def summaries(self, structure: str, since_ns: int, until_ns: int) -> list[summaries.Summary]:
+        return summaries.summaries(self.record.database, structure, since_ns, until_ns, MOST_RECORDS)
+
+    def commissioning(self) -> list[Commissioning]:
+        """Structures without a model come first. For them it counts the last 30 days of data."""
+        found = []
+        for standing in self.board.standings():
+            name = standing.structure.id
+            if model := self.model(name):
+                healthy = model.description.provenance.healthy
+                records, span_ns = healthy.surveys, healthy.end_ns - healthy.start_ns
+            else:
+                totals = summaries.totals(self.record.database, name, *self.period_ns(name, None, None, 30))
+                records, span_ns = totals.with_modes, (totals.last_ns or 0) - (totals.first_ns or 0)
+            possible = records >= FEWEST_SURVEYS and span_ns >= SHORTEST_H * HOUR_NS
+            view = ModelView.of(model) if model else None
+            found.append(Commissioning(name, standing.structure.title, view, records, span_ns / DAY_NS, possible))
+        return sorted(found, key=lambda each: (each.model is not None, each.name.casefold()))
+
+
+def _record(request: Request) -> Iterator[Record]:
+    with closing(Record(request.app.state.folder)) as record:
+        yield record
+
+
+OpenRecord = Annotated[Record, Depends(_record)]
+
+
+def _desk(request: Request, record: OpenRecord) -> Desk:
+    return Desk(request.app.state.board, record, request.app.state.shelf, identify(request, record.accounts))
+
+
+AtDesk = Annotated[Desk, Depends(_desk)]  # a route that takes this needs a user, and an operator if it writes

@@ -1,0 +1,44 @@
+"""Files that the console hands out."""
+
+import csv
+import io
+import zipfile
+from itertools import groupby
+
+import pyarrow.csv
+
+from spanward.times import iso
+from spanward.traces.writer import native_table
+from spanward_cloud.alarms import Alarm
+from spanward_cloud.store import samples
+from spanward_cloud.store.record import Record
+
+_MOST_NODES = 8
+
+
+def evidence(record: Record, alarm: Alarm, others: list[str]) -> bytes | None:
+    """Nodes have clocks of their own, so each gets a file."""
+    nodes = list(dict.fromkeys([*alarm.finding.nodes, *others]))[:_MOST_NODES]
+    traces = sorted(samples.read(record, alarm.structure, nodes, *alarm.evidence_ns), key=lambda t: (t.node, t.axes))
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bundle:
+        for (node, axes), own in groupby(traces, key=lambda trace: (trace.node, trace.axes)):
+            with bundle.open(f"{node}_{axes}.csv", "w") as file:
+                pyarrow.csv.write_csv(native_table([list(own)]), file)
+    return content.getvalue() if traces else None
+
+
+def audit_trail(record: Record) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    writer.writerow(["time", "structure", "alarm", "kind", "who", "action", "stage", "finding", "note"])
+    for change in record.cases.changes_after(0, -1):
+        case, alarm = change.case, change.case.alarm
+        step = change.who, change.action, case.stage, case.outcome or "", change.note
+        writer.writerow(map(_inert, (iso(change.at_ns), alarm.structure, alarm.id, alarm.finding.kind, *step)))
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _inert(cell: str) -> str:
+    """A spreadsheet would take these for formulas."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

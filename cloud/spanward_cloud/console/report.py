@@ -1,0 +1,120 @@
+"""A structure over a period, for printing."""
+
+import statistics
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from spanward.settings import Structure
+from spanward.times import SECOND_NS, to_datetime
+from spanward_cloud.console import charts
+from spanward_cloud.console.views import AlarmStory, AlarmView, ChangeView, WindowView
+from spanward_cloud.store import samples, summaries
+from spanward_cloud.store.record import Record
+from spanward_cloud.store.summaries import ModePoint
+
+_RECORDS = 600
+_MOST_LISTED = 100
+
+
+@dataclass
+class NodeAvailability:
+    node: str
+    raw_share: float  # of the period, whose raw data the cloud holds
+    gaps: int
+    lost_s: float
+    misdated_s: float
+
+
+@dataclass
+class ModeSummary:
+    baseline_hz: float
+    lowest_hz: float
+    highest_hz: float
+    latest_change: float  # after temperature: the median of its last ten records shown
+    band: float  # within which one healthy record stays
+
+
+@dataclass
+class Event:
+    at: datetime
+    node: str
+    what: str
+
+
+@dataclass
+class Report:
+    structure: str
+    name: str
+    since: datetime
+    until: datetime
+    made_at: datetime
+    records: int
+    surveyed_share: float  # of the period
+    judged_share: float
+    windows: int  # of traffic, summed over nodes
+    windows_that_look_damaged: int
+    nodes: list[NodeAvailability]
+    modes: list[ModeSummary]
+    event_count: int
+    events: list[Event]  # the latest 100 jolts and gaps
+    maintenance: list[WindowView]
+    alarms: list[AlarmStory]
+
+
+def report_of(record: Record, structure: Structure, since_ns: int, until_ns: int) -> Report:
+    period = structure.id, since_ns, until_ns
+    period_s, totals = (until_ns - since_ns) / SECOND_NS, summaries.totals(record.database, *period)
+    tallies = dict.fromkeys(structure.nodes, samples.Tally()) | samples.tallies(record, *period)
+    events = [(j.end_ns, j.node, f"Jolt of {j.peak_g:.2g} g on the {j.axis} axis") for j in record.jolts(*period)]
+    events += [(g.start_ns, g.node, f"{g.seconds:,.1f} s lost: {g.cause}") for g in samples.missing(record, *period)]
+    return Report(
+        structure.id,
+        structure.title,
+        to_datetime(since_ns),
+        to_datetime(until_ns),
+        to_datetime(time.time_ns()),
+        totals.records,
+        min(totals.surveyed_s / period_s, 1),
+        min(totals.judged_s / period_s, 1),
+        totals.windows,
+        totals.damaged,
+        [
+            NodeAvailability(node, min(tally.held_s / period_s, 1), tally.gaps, tally.lost_s, tally.misdated_s)
+            for node, tally in sorted(tallies.items())
+        ],
+        _modes(summaries.summaries(record.database, *period, _RECORDS)),
+        len(events),
+        [Event(to_datetime(at_ns), node, what) for at_ns, node, what in sorted(events)[-_MOST_LISTED:]],
+        [*map(WindowView.of, record.cases.windows(*period))],
+        [
+            AlarmStory(AlarmView.of(case, structure.title), [*map(ChangeView.of, record.cases.history(case.alarm.id))])
+            for case in record.cases.during(*period)
+        ],
+    )
+
+
+def page_values(record: Record, structure: Structure, since_ns: int, until_ns: int) -> dict[str, Any]:
+    """For the template `period.html`."""
+    period = structure.id, since_ns, until_ns
+    figures = charts.history(summaries.summaries(record.database, *period, _RECORDS), record.cases.during(*period))
+    return {"report": report_of(record, structure, since_ns, until_ns), "figures": figures}
+
+
+def _modes(shown: list[summaries.Summary]) -> list[ModeSummary]:
+    tracked: dict[float, list[ModePoint]] = defaultdict(list)
+    for point in (point for summary in shown for point in summary.modes):
+        if point.known:
+            tracked[float(point.known)].append(point)
+    return [
+        ModeSummary(
+            known_hz,
+            min(point.found_hz for point in points),
+            max(point.found_hz for point in points),
+            statistics.median(point.found_hz / (point.expected_hz or known_hz) - 1 for point in points[-10:]),
+            points[-1].band or 0,
+        )
+        for known_hz, points in sorted(tracked.items())
+    ]

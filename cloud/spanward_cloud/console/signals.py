@@ -1,0 +1,135 @@
+"""Raw data made fit to look at: a node's latest minute, and spectra either side of an alarm."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from spanward.arrays import Array, Floats
+from spanward.detect.features import SPECTRUM_S, TOP_HZ
+from spanward.detect.model import Model
+from spanward.detect.thermal import follow
+from spanward.detect.windows import Window
+from spanward.times import FOREVER_NS, SECOND_NS, to_datetime
+from spanward.traces import Trace
+from spanward_cloud.alarms import Alarm
+from spanward_cloud.store import samples
+from spanward_cloud.store.record import Record
+
+_LIVE_S = 60
+_COMPARED_NS = 1200 * SECOND_NS
+_RINGING_NS = 30 * SECOND_NS
+_MOST_POINTS = 6000
+
+
+@dataclass
+class Spectrum:
+    label: str
+    node: str
+    axis: str
+    start: datetime
+    end: datetime
+    frequencies_hz: list[float]
+    density_ug_per_root_hz: list[float]
+
+
+@dataclass
+class Spikes:
+    """Each spike as (tick, input or neuron). Ticks count from 1."""
+
+    ticks: int
+    inputs: int
+    neurons: int
+    of_inputs: list[tuple[int, int]]
+    of_neurons: list[tuple[int, int]]
+
+    @classmethod
+    def of(cls, model: Model, inputs: Array) -> "Spikes":
+        network, exposure = model.network, model.network.parameters.exposure_ticks
+        fired = [(tick + 1, neuron) for tick, neuron in np.argwhere(network.activity(inputs).spikes[0]).tolist()]
+        spiking = np.argwhere(inputs[0]).tolist() if network.parameters.input == "spikes" else []
+        given = [(frame * exposure + int(inputs[0, frame, source]), source) for frame, source in spiking]
+        return cls(inputs.shape[1] * exposure, network.inputs, network.neurons, given, fired)
+
+
+@dataclass
+class Signal:
+    start: datetime
+    step_s: float
+    acceleration_mg: list[float]  # about its mean
+    spectrum: Spectrum
+    spikes: Spikes | None  # None without a model, or a full window
+
+
+def latest(record: Record, structure: str, node: str, model: Model | None) -> Signal | None:
+    end_ns = samples.latest_ns(record, structure, node, FOREVER_NS)
+    length_s = model.description.trigger.window_s if model else _LIVE_S
+    runs = (
+        _runs(samples.read(record, structure, [node], end_ns - round((length_s + 1) * SECOND_NS), end_ns))
+        if end_ns
+        else []
+    )
+    if not runs:
+        return None
+    last, values_g = runs[-1][-1], _values_g(runs[-1])
+    size = round(length_s * last.rate_hz)
+    values_g = values_g[-size:]
+    start_ns = last.time_ns(len(last) - len(values_g))
+    spikes = None
+    if model and len(values_g) == size:
+        lag, air_c = model.description.baseline.lag, last.temperature_c
+        deck = follow(None, lag, last.end_ns, air_c) if lag and air_c is not None else None
+        _, inputs = model.judge(Window(node, start_ns, last.rate_hz, values_g, 0, air_c, False), deck)
+        spikes = Spikes.of(model, inputs)
+    stride = -(-len(values_g) // _MOST_POINTS)
+    shown_mg = (1000 * (values_g - values_g.mean()))[::stride].round(3).tolist()
+    return Signal(to_datetime(start_ns), stride / last.rate_hz, shown_mg, _spectrum("Latest", runs[-1:], 10.0), spikes)
+
+
+def before_and_after(record: Record, alarm: Alarm) -> list[Spectrum]:
+    if not alarm.finding.nodes:
+        return []
+    node, since_ns = alarm.finding.nodes[0], alarm.finding.since_ns
+    periods_ns = {}
+    if before_ns := samples.latest_ns(record, alarm.structure, node, since_ns - _RINGING_NS):
+        periods_ns["Before"] = before_ns - _COMPARED_NS, before_ns
+    if alarm.finding.kind == "impact":
+        periods_ns["After"] = since_ns + _RINGING_NS, since_ns + _COMPARED_NS
+    else:
+        periods_ns["After"] = max(since_ns, alarm.raised_ns - _COMPARED_NS), alarm.raised_ns
+    read = {
+        label: _runs(samples.read(record, alarm.structure, [node], *period)) for label, period in periods_ns.items()
+    }
+    return [_spectrum(label, runs, SPECTRUM_S / 2) for label, runs in read.items() if runs]
+
+
+def _runs(traces: list[Trace]) -> list[list[Trace]]:
+    runs: list[list[Trace]] = []
+    for trace in traces:
+        if runs and trace.axes == runs[-1][-1].axes and trace.continues(runs[-1][-1]):
+            runs[-1].append(trace)
+        else:
+            runs.append([trace])
+    return runs
+
+
+def _values_g(run: list[Trace]) -> Floats:
+    """Of the last axis, which is the vertical if the node has one."""
+    return np.concatenate([trace.counts[:, -1] for trace in run]) * run[0].scale_g
+
+
+def _spectrum(label: str, runs: list[list[Trace]], segment_s: float) -> Spectrum:
+    """Of the longest run, by Welch's method."""
+    run = max(runs, key=lambda run: run[-1].end_ns - run[0].start_ns)
+    first, values_g = run[0], _values_g(run)
+    size = min(round(segment_s * first.rate_hz), len(values_g))
+    segments = np.lib.stride_tricks.sliding_window_view(values_g, size)[:: max(size // 2, 1)]
+    taper = np.hanning(size + 2)[1:-1]
+    power = np.abs(np.fft.rfft((segments - segments.mean(axis=1, keepdims=True)) * taper)) ** 2
+    density_ug = 1e6 * np.sqrt(power.mean(axis=0) * 2 / (first.rate_hz * (taper**2).sum()))
+    hertz = np.fft.rfftfreq(size, 1 / first.rate_hz)
+    shown = (hertz >= 0.2) & (hertz <= TOP_HZ)
+    period = to_datetime(first.start_ns), to_datetime(run[-1].end_ns)
+    return Spectrum(
+        label, first.node, first.axes[-1], *period, hertz[shown].round(3).tolist(), density_ug[shown].round(2).tolist()
+    )

@@ -1,0 +1,261 @@
+"""What the console shows. The pages and the JSON API give these same objects, and OpenAPI describes them."""
+
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from spanward.detect.model import Model
+from spanward.settings import Structure
+from spanward.times import SECOND_NS, to_datetime
+from spanward_cloud.alarms import CLOUD_ITSELF, Kind, State
+from spanward_cloud.board import Board, Standing
+from spanward_cloud.lifecycle import Action, Case, Outcome, Stage
+from spanward_cloud.monitor import NodeStatus
+from spanward_cloud.store.cases import Change, Window
+from spanward_cloud.store.summaries import Summary
+
+NodeState = Literal["suspect", "faulty", "no data", "working"]
+PERSONAL_ACTIONS = Action.ACKNOWLEDGE, Action.SHELVE, Action.UNSHELVE, Action.CLOSE, Action.COMMENT
+
+
+def moment(time_ns: int | None) -> datetime | None:
+    return to_datetime(time_ns) if time_ns else None
+
+
+@dataclass
+class AlarmView:
+    id: str
+    structure: str | None  # None: it concerns the whole cloud
+    structure_name: str
+    kind: Kind
+    stage: Stage
+    needs_attention: bool
+    since: datetime
+    raised_at: datetime
+    cleared_at: datetime | None
+    shelved_until: datetime | None
+    finding: Outcome | None
+    nodes: list[str]
+    message: str
+    actions: list[Action]  # those that an operator can take now
+
+    @classmethod
+    def of(cls, case: Case, title: str) -> "AlarmView":
+        alarm, own = case.alarm, case.alarm.structure != CLOUD_ITSELF
+        return cls(
+            alarm.id,
+            alarm.structure if own else None,
+            title if own else "All structures",
+            alarm.finding.kind,
+            case.stage,
+            case.needs_attention,
+            to_datetime(alarm.finding.since_ns),
+            to_datetime(alarm.raised_ns),
+            moment(alarm.cleared_ns),
+            moment(case.shelved_until_ns),
+            case.outcome,
+            list(alarm.finding.nodes),
+            alarm.finding.message,
+            [action for action in PERSONAL_ACTIONS if case.allows(action)],
+        )
+
+
+@dataclass
+class ChangeView:
+    at: datetime
+    who: str
+    action: Action
+    stage: Stage
+    shelved_until: datetime | None
+    finding: Outcome | None
+    note: str
+
+    @classmethod
+    def of(cls, change: Change) -> "ChangeView":
+        case = change.case
+        at = to_datetime(change.at_ns)
+        return cls(at, change.who, change.action, case.stage, moment(case.shelved_until_ns), case.outcome, change.note)
+
+
+@dataclass
+class AlarmStory:
+    alarm: AlarmView
+    history: list[ChangeView]
+
+
+@dataclass
+class WindowView:
+    id: int
+    since: datetime
+    until: datetime
+    who: str
+    note: str
+    ended_by: str | None
+
+    @classmethod
+    def of(cls, window: Window) -> "WindowView":
+        period = to_datetime(window.since_ns), to_datetime(window.until_ns)
+        return cls(window.id, *period, window.who, window.note, window.ended_by)
+
+
+@dataclass
+class NodeView:
+    node: str
+    state: NodeState
+    condition: str
+    evidence: float | None  # the LSNN's
+    heard_at: datetime | None
+    position_m: float | None
+
+    @classmethod
+    def of(cls, node: NodeStatus, structure: Structure, suspects: set[str]) -> "NodeView":
+        state: NodeState = "working" if node.sound else "no data" if node.condition == "no data" else "faulty"
+        state = "suspect" if node.sound and node.node in suspects else state
+        position_m = structure.positions_m.get(node.node)
+        return cls(node.node, state, node.condition, node.evidence, moment(node.heard_ns), position_m)
+
+
+@dataclass
+class StructureView:
+    structure: str
+    name: str
+    state: State
+    reason: str
+    evidence: float | None  # 1 is the alarm limit; None if it cannot be told at present
+    assessed_at: datetime | None
+    heard_at: datetime | None  # the end of its data
+    behind_s: float  # how far that is in the past
+    stale: bool  # nothing has arrived lately
+    model: str | None
+    gateway: str | None
+    spans_m: list[float]
+    latitude: float | None
+    longitude: float | None
+    alarms: list[AlarmView]  # those that are not closed, or still active
+    nodes: list[NodeView]
+
+    @classmethod
+    def of(cls, standing: Standing) -> "StructureView":
+        structure, status, assessment = standing.structure, standing.status, standing.status.assessment
+        grave = [c.alarm for c in standing.cases if c.alarm.is_grave and not (c.alarm.cleared_ns or c.is_dismissed)]
+        nodes = [NodeView.of(node, structure, {a.finding.nodes[0] for a in grave}) for node in status.nodes]
+        stale = all(node.state == "no data" for node in nodes)
+        return cls(
+            structure.id,
+            structure.title,
+            status.state,
+            status.reason,
+            None if assessment.doubt or stale or status.state is State.CANNOT_TELL else assessment.evidence,
+            moment(assessment.time_ns),
+            moment(standing.heard_ns),
+            round((time.time_ns() - standing.heard_ns) / SECOND_NS) if standing.heard_ns else 0,
+            stale,
+            status.model,
+            standing.gateway,
+            list(structure.spans_m),
+            structure.latitude,
+            structure.longitude,
+            [AlarmView.of(case, structure.title) for case in standing.cases[::-1]],
+            sorted(nodes, key=lambda node: (node.position_m is None, node.position_m, len(node.node), node.node)),
+        )
+
+
+@dataclass
+class ModeView:
+    frequency_hz: float
+    baseline_hz: float | None  # names the mode
+    expected_hz: float | None  # at that temperature
+
+
+@dataclass
+class RecordView:
+    """Up to ten minutes of a structure."""
+
+    end: datetime
+    lsnn_evidence: float | None
+    modal_evidence: float | None
+    doubt: str | None
+    temperature_c: float | None
+    windows: int
+    windows_that_look_damaged: int
+    modes: list[ModeView]
+    tilts_deg: dict[str, float]
+
+    @classmethod
+    def of(cls, summary: Summary) -> "RecordView":
+        judged = summary.assessment
+        return cls(
+            to_datetime(summary.end_ns),
+            judged.lsnn if judged and not judged.doubt else None,
+            judged.modes if judged and not judged.doubt else None,
+            judged.doubt if judged else "no model",
+            summary.temperature_c,
+            summary.windows,
+            summary.damaged,
+            [ModeView(m.found_hz, float(m.known) if m.known else None, m.expected_hz) for m in summary.modes],
+            summary.tilts_deg,
+        )
+
+
+@dataclass
+class ModelView:
+    id: str
+    trained_from: datetime
+    trained_until: datetime
+    records: int
+    labelled_damage: bool  # otherwise it was synthesised
+    held_out_mcc: float
+    modes_hz: list[float]  # those that it watches
+    temperatures_c: tuple[float, float] | None
+
+    @classmethod
+    def of(cls, model: Model) -> "ModelView":
+        baseline, provenance = model.description.baseline, model.description.provenance
+        return cls(
+            model.id,
+            to_datetime(provenance.healthy.start_ns),
+            to_datetime(provenance.healthy.end_ns),
+            provenance.healthy.surveys,
+            provenance.damaged is not None,
+            provenance.held_out_mcc,
+            [round(mode.frequency_hz, 3) for mode in baseline.modes if mode.watched],
+            (baseline.coldest_c, baseline.warmest_c) if baseline.lag else None,
+        )
+
+
+@dataclass
+class Commissioning:
+    structure: str
+    name: str
+    model: ModelView | None  # the one that its gateway runs
+    records: int  # that show modes
+    days: float  # that they span
+    possible: bool
+
+
+@dataclass
+class GatewayView:
+    gateway: str
+    online: bool
+    problem: str | None
+    frames: int  # since its start
+    refused: int
+    backlog_bytes: int
+    models: dict[str, str | None]  # by structure
+    holds_from: dict[str, datetime]  # by structure: raw data from then on can be fetched
+
+
+def gateways(board: Board) -> list[GatewayView]:
+    """Those in trouble first. One that the config or the record names is listed even if it was never heard."""
+    names = {*board.gateways, *(standing.gateway for standing in board.standings() if standing.gateway)}
+    views = []
+    for name in names:
+        if (status := board.gateways.get(name)) and status.online and "MQTT" not in board.problems:
+            models = {structure: served.model for structure, served in status.structures.items()}
+            holds = {key: to_datetime(own.holds_from_ns) for key, own in status.structures.items() if own.holds_from_ns}
+            counts = status.frames, status.refused, status.backlog_bytes
+            views.append(GatewayView(name, True, status.problem, *counts, models, holds))
+        else:
+            views.append(GatewayView(name, False, None, 0, 0, 0, {}, {}))
+    return sorted(views, key=lambda view: (view.online, not view.problem, view.gateway))

@@ -1,0 +1,68 @@
+"""A cloud in this process, fed through the gateway's pipeline, with no broker."""
+
+import json
+import time
+import urllib.error
+import urllib.request
+
+from parcels import ingest, report, samples
+from spanward.settings import Structure
+from spanward.wire.frames import Framer
+from spanward_cli.replaying import events_of
+from spanward_cloud.board import Board
+from spanward_cloud.console.server import serving
+from spanward_cloud.settings import CloudSettings
+from spanward_cloud.store.models import ModelShelf
+from spanward_cloud.store.record import Record
+from spanward_gateway.pipeline import Pipeline
+
+ONE = (Structure("a"),)
+
+
+class Cloud:
+    def __init__(self, folder, model=None, structures=ONE):
+        self.record, self.board, self.model = Record(folder), Board(), model
+        self.ingest = ingest(self.record, model, structures)
+        self.now_s, self._number = 0.0, time.time_ns() // 1000
+        self.look_round()
+
+    def send(self, events=(), heard_ns=None, structure="a", learning=False, gateway="g"):
+        self._number += 1
+        model = None if learning else self.model
+        parcel = report(self._number, events, heard_ns, model=model, structure=structure, gateway=gateway)
+        self.ingest.take([parcel], self.now_s, time.time_ns())
+        return self.look_round()
+
+    def stream(self, traces, structure="a", raw=(), learning=False):
+        """Raw data goes up for the nodes in `raw`."""
+        traces = list(traces)
+        for frame in Framer(self._number % 2**32).frames(trace for trace in traces if trace.node in raw):
+            self.ingest.take([samples([frame], structure=structure)], self.now_s, time.time_ns())
+        events = list(events_of(traces, Pipeline(None if learning else self.model)))
+        self.send(events, {trace.node: trace.end_ns for trace in traces}, structure, learning)
+        return events
+
+    def look_round(self, later_s=0.0, problem=None):
+        self.now_s += later_s
+        self.ingest.look_round(problem, self.now_s, time.time_ns() + round(self.now_s * 1e9))
+        self.board.renew(self.ingest.monitors.values(), self.ingest.links, self.record.cases.live(), self.now_s)
+        return self.record.cases.live()
+
+    def console(self, **settings):
+        shelf = ModelShelf(self.record.folder / "models", {})
+        return serving(CloudSettings(**{"console_port": 0} | settings), self.board, shelf, self.record.folder)
+
+
+def ask(url, body=None, method=None, context=None, **headers):
+    """The status, and the JSON or the bytes."""
+    headers = {"Content-Type": "application/json"} | {name.replace("_", "-"): value for name, value in headers.items()}
+    request = urllib.request.Request(url, None if body is None else json.dumps(body).encode(), headers, method=method)
+    try:
+        response = urllib.request.urlopen(request, timeout=60, context=context)
+    except urllib.error.HTTPError as error:
+        response = error
+    with response:
+        content = response.read()
+    return response.status, json.loads(content) if content and response.headers[
+        "Content-Type"
+    ] == "application/json" else content
