@@ -32,10 +32,10 @@ STRUCTURES = [f"s{number:02}" for number in range(50)]
 _FROM_H = stories.COMMISSIONED_H
 
 
-def fill(folder, model, continuous):
+def fill(folder, model):
     """One real day through the pipeline, copied to every day before it and every structure.
 
-    The first `continuous` structures keep every record, and the others one in twelve, as if duty-cycled.
+    Two structures keep every record, and the others one in twelve, as if duty-cycled.
     """
     cloud = Cloud(folder, model, ())
     day = list(stories.recorded(_FROM_H, _FROM_H + 24, 10, damage=(Damage(44, 0.25, after_h=_FROM_H + 20),)))
@@ -52,7 +52,7 @@ def fill(folder, model, continuous):
         execute("CREATE TEMP TABLE windows AS SELECT * FROM results")
         execute("CREATE TEMP TABLE kept (name TEXT, every INTEGER)")
         for number, name in enumerate(STRUCTURES):
-            execute("INSERT INTO kept VALUES (?, ?)", (name, 1 if number < continuous else 12))
+            execute("INSERT INTO kept VALUES (?, ?)", (name, 1 if number < 2 else 12))
             if number:
                 cloud.record.save_monitor(replace(cloud.ingest.monitors["s00"], structure=name, alarms={}))
     for back_ns in range(364 * DAY_NS, -1, -DAY_NS):
@@ -133,7 +133,7 @@ def measure(full):
     model = commission(stories.recorded(0, _FROM_H))
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        rows = fill(folder / "spanward-data" / "cloud", model, len(STRUCTURES) if full else 2)
+        rows = fill(folder / "spanward-data" / "cloud", model)
         save_model(model, folder / "model")
         mosquitto, influxdb, grafana = map(stack.enter_context, (Mosquitto(folder), InfluxDB(folder), GrafanaStandIn()))
         (folder / "token").write_text(grafana.TOKEN)

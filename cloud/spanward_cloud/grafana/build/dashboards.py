@@ -15,6 +15,7 @@ from spanward_cloud.grafana.build.parts import (
     SOURCE,
     STATES,
     board,
+    by_names,
     influxql,
     listing,
     number,
@@ -40,7 +41,7 @@ def fleet() -> Dashboard:
     )
     named = {state.value: models.ValueMappingResult(state.value.capitalize(), COLOURS[state]) for state in State}
     states.mappings([models.ValueMap(options=named)]).data_links([_TO_STRUCTURE]).span(14).height(14)
-    states.override_by_name("State", [setting("custom.cellOptions", {"type": "color-background"})])
+    states.with_override(by_names("State"), [setting("custom.cellOptions", {"type": "color-background"})])
     place = (
         FrameGeometrySource().mode(common.FrameGeometrySourceMode.COORDS).latitude("latitude").longitude("longitude")
     )
@@ -81,7 +82,7 @@ def structure() -> Dashboard:
         "$col",
     )
     edge = [setting("custom.lineStyle", {"fill": "dash"}), setting("color", {"mode": "fixed", "fixedColor": "gray"})]
-    mode.override_by_regexp("Healthy.*", edge).decimals(3)
+    mode.with_override(by_names("Healthy from", "Healthy to"), edge).decimals(3)
     panels = (
         series(
             "Evidence of a change (1 = limit)",

@@ -78,8 +78,12 @@ def listing(title: str, query: str, if_empty: str, hidden: tuple[str, ...] = (),
     return panel.no_value(if_empty).span(24).height(8)
 
 
+def by_names(*names: str) -> models.MatcherConfig:
+    return models.MatcherConfig("byNames", options={"mode": "include", "names": list(names)})
+
+
 def setting(name: str, value: dict[str, str]) -> models.DynamicConfigValue:
-    """Grafana's schema admits only objects as the values of overrides."""
+    """Grafana's schema admits only objects as the values and matchers of overrides."""
     return models.DynamicConfigValue(name, value)
 
 
