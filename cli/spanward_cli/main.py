@@ -9,7 +9,7 @@ import typer
 from spanward.errors import InputError
 
 _COMMANDS = (
-    "demo", "inspect", "modes", "commission", "train", "evaluate", "replay",
+    "demo", "inspect", "modes", "commission", "train", "evaluate", "compare", "sweep", "replay",
     "init", "sim", "gateway", "cloud", "doctor", "user", "grafana", "report", "fetch", "backup", "restore", "rebuild",
 )  # fmt: skip
 _CLOUD_EXTRA = {

@@ -31,7 +31,17 @@ Since = Annotated[
     typer.Option("--from", metavar="TIME", help="Such as 2025-06-01 or 2025-06-01T14:00+02:00; UTC unless it says."),
 ]
 Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help="The period ends just before this.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Such as bits=8 or rule=eprop-random. May be repeated."),
+]
 Seed = Annotated[int, typer.Option(help="The same seed and data give the same model.", min=0, max=2**32)]
+
+
+def settings_of(given: list[str] | None) -> dict[str, object]:
+    if not all("=" in each for each in given or ()):
+        raise InputError("--set takes KEY=VALUE")
+    return {key.strip(): value.strip() for key, _, value in (each.partition("=") for each in given or ())}
 
 
 def period_ns(since: str | None, until: str | None) -> tuple[int, int]:

@@ -3,13 +3,16 @@ import pytest
 from msgspec.structs import replace
 
 import measured
+from spanward.detect import model_file
 from spanward.errors import InputError
-from spanward_cli.commands.train import Preset
 from spanward_cli.replaying import replay, results_of
+from spanward_cloud.training import contest, sweep
 from spanward_cloud.training.gather import gather
 from spanward_cloud.training.learn import train
 from spanward_cloud.training.presets import PRESETS
+from spanward_cloud.training.recipe import Recipe
 from spanward_cloud.training.scoring import Confusion
+from spanward_cloud.training.sweep import grid
 from spanward_cloud.training.trend import fit_trends
 from spanward_sim.scenario import Damage
 from stories import bursts, recorded, trace
@@ -29,13 +32,13 @@ def labelled():
     [
         ("bands", "spikes", 0.95),
         ("bands", "currents", 0.95),
-        ("thesis-segments", "currents", 0.7),
+        ("T50-W05", "currents", 0.7),
         ("thesis-150", "spikes", 0.7),
         ("thesis-50", "currents", 0.6),
     ],
 )
 def test_each_pipeline_learns_and_its_alarm_follows(labelled, preset, encoding, least_mcc):
-    model = train(*labelled[:2], preset=preset, encoding=encoding)
+    model = train(*labelled[:2], Recipe(preset, encoding=encoding))
     scores = (np.array([result.verdict.score for result in results_of(traces, model)]) for traces in labelled[2:])
     assert Confusion.of(*scores).mcc > least_mcc
     healthy, damaged = (replay(traces, model) for traces in labelled[2:])
@@ -49,8 +52,64 @@ def test_a_network_that_learned_nothing_is_no_witness(labelled):
     )
 
 
-def test_the_command_offers_every_preset():
-    assert set(Preset) == set(PRESETS)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"network": "bi-lsnn", "encoding": "lif", "rule": "eprop-adaptive", "bits": 4, "steps": 400},
+        {"network": "latency", "encoding": "first-spike", "steps": 400},
+        {"network": "rate", "encoding": "learned", "bits": 8, "steps": 100},
+        {"preset": "waveform", "encoding": "delta", "steps": 20},
+    ],
+    ids=lambda settings: settings["encoding"],
+)
+def test_every_kind_of_network_is_trained_saved_and_run_by_the_gateway(labelled, settings):
+    model = model_file.from_bytes(model_file.to_bytes(train(*labelled[:2], Recipe.of(settings))))
+    scores = (np.array([result.verdict.score for result in results_of(traces, model)]) for traces in labelled[2:])
+    confusion = Confusion.of(*scores)
+    assert confusion.verdicts > 500
+    assert confusion.mcc > 0.9 or settings["encoding"] == "delta"  # which is not known to learn this
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ({"bits": "3"}, "bits"),
+        ({"nuerons": 9}, "The settings are"),
+        ({"encoding": "delta"}, "go together"),
+        ({"network": "rate", "rule": "eprop-random"}, "only for an LSNN"),
+    ],
+)
+def test_a_wrong_recipe_is_named(settings, complaint):
+    with pytest.raises(InputError, match=complaint):
+        Recipe.of(settings)
+
+
+def test_the_grid_is_table_4_2():
+    recipes = grid()
+    assert len(set(recipes)) == 1728
+    assert recipes[0].adaptation_step == pytest.approx(0.07, abs=0.001)
+
+
+def test_a_sweep_resumes_and_refuses_another_ones_file(labelled, tmp_path, monkeypatch):
+    path, recipes, trials = tmp_path / "sweep.jsonl", grid(steps=60, preset="thesis-150"), []
+    monkeypatch.setattr(sweep, "trial", lambda *given: trials.append(given[1]) or contest.trial(*given))
+    sweep.sweep(*labelled[2:], recipes, 3, 0, path, print)
+    path.write_bytes(path.read_bytes()[:-20])
+    rows, winner = sweep.sweep(*labelled[2:], recipes, 5, 0, path, print)
+    assert (len(trials), len(path.read_text().splitlines())) == (3 + 1 + 3 + 1, 5)
+    assert winner.validation_mcc == rows[0].validation_mcc == max(row.validation_mcc for row in rows)
+    with pytest.raises(InputError, match="other recordings"):
+        sweep.sweep(labelled[3], labelled[2], recipes, 1, 0, path, print)
+
+
+def test_a_comparison_is_blind_to_its_test_period(labelled):
+    split = contest.split_of(*labelled[:2], "bands")
+    swapped = split._replace(test=split.test._replace(labels=1 - split.test.labels))
+    for reference in (None, "logistic", "tcn", "bi-lstm"):
+        honest, misled = (contest.trial(each, Recipe(steps=100), reference, 0) for each in (split, swapped))
+        assert honest.validation_loss == misled.validation_loss
+        assert honest.test.mcc == pytest.approx(-misled.test.mcc)
+        assert honest.test.mcc > 0.9
 
 
 def test_held_out_windows_are_later_and_share_no_sample(labelled):

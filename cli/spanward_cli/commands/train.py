@@ -1,22 +1,9 @@
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from spanward.traces.options import ReadOptions
-from spanward_cli.options import Damaged, Healthy, Json, ModelOut, Seed, reads_recordings
-
-
-class Preset(StrEnum):
-    BANDS = "bands"
-    SEGMENTS = "thesis-segments"
-    LONG = "thesis-150"
-    SHORT = "thesis-50"
-
-
-class Encoding(StrEnum):
-    SPIKES = "spikes"
-    CURRENTS = "currents"
+from spanward_cli.options import Damaged, Healthy, Json, ModelOut, Seed, Settings, reads_recordings, settings_of
 
 
 @reads_recordings
@@ -25,8 +12,12 @@ def run(
     healthy: Healthy,
     damaged: Damaged,
     out: ModelOut,
-    preset: Annotated[Preset, typer.Option(help="How windows become coefficients.")] = Preset.BANDS,
-    encoding: Annotated[Encoding, typer.Option(help="How coefficients enter the network.")] = Encoding.SPIKES,
+    preset: Annotated[
+        str, typer.Option(help="How windows become coefficients: bands, thesis-150, thesis-50, T50-W05, waveform, …")
+    ] = "bands",
+    network: Annotated[str, typer.Option(help="lsnn, bi-lsnn, latency or rate.")] = "lsnn",
+    encoding: Annotated[str, typer.Option(help="spikes, currents, first-spike, lif, delta or learned.")] = "spikes",
+    settings: Settings = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -35,10 +26,11 @@ def run(
     from spanward_cli.reading import reading
     from spanward_cli.reports.model import print_model
     from spanward_cloud.training.learn import train
+    from spanward_cloud.training.recipe import Recipe
 
+    recipe = Recipe.of({"preset": preset, "network": network, "encoding": encoding} | settings_of(settings))
     with reading(read) as files:
         recordings = files.open(healthy, "Reading healthy"), files.open(damaged, "Reading damaged")
-        bar = files.bar("Training the LSNN")
-        model = train(*recordings, preset=preset.value, encoding=encoding.value, seed=seed, on_progress=bar)
+        model = train(*recordings, recipe, seed=seed, on_progress=files.bar("Training the network"))
     save_model(model, out)
     print_model(model, out, as_json)

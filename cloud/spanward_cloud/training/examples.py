@@ -1,14 +1,12 @@
-"""Gathered windows as network input, as they are or with damage synthesised."""
+"""Gathered windows as coefficients, as they are or with damage synthesised."""
 
 import numpy as np
 
-from spanward.arrays import Array, Floats, Integers
+from spanward.arrays import Floats, Integers
 from spanward.detect.baseline import Baseline
 from spanward.detect.features import SPECTRUM_S, TOP_HZ, Bands, Features
-from spanward.detect.model import encode
 from spanward.detect.thermal import Deck, follow
 from spanward.detect.windows import Trigger
-from spanward.snn import LSNNParameters
 from spanward_cloud.training.gather import Windows
 
 MILDEST, WORST = 0.012, 0.045
@@ -60,26 +58,27 @@ def chance_ways(bands: int, baseline: Baseline) -> Floats:
 
 
 class Examples:
-    def __init__(self, windows: Windows, features: Features, parameters: LSNNParameters, baseline: Baseline) -> None:
+    def __init__(self, windows: Windows, features: Features, baseline: Baseline) -> None:
         """Windows from frost are dropped, as they get no say in operation either."""
         decks = _decks(windows, baseline)
         kept = np.array([deck is None or not deck.may_be_frozen for deck in decks], bool)
         self.windows = windows if kept.all() else windows[kept]
         self._warmer_k = np.array([deck.deck_c - baseline.reference_c if deck else 0.0 for deck in decks])[kept]
         self._features = features
-        self._parameters = parameters
 
     def __len__(self) -> int:
         return len(self.windows)
 
-    def inputs(self, rows: Integers, drops: Floats | float = 0.0) -> Array:
+    def coefficients(self, rows: Integers, drops: Floats | float = 0.0) -> Floats:
         """Only bands can be lowered by `drops`."""
         if isinstance(self._features, Bands):
-            spectra = self.windows.spectra[rows]
-            coefficients = self._features.coefficients(spectra, self._warmer_k[rows], drops)
-        else:
-            coefficients = self.windows.coefficients[rows]
-        return encode(coefficients, self._parameters)
+            return self._features.coefficients(self.windows.spectra[rows], self._warmer_k[rows], drops)
+        return self.windows.coefficients[rows]
+
+
+def wander_of(baseline: Baseline) -> float:
+    """Every example is moved by as much again as the modes wander, so that wander is not learned as damage."""
+    return float(np.median([mode.scatter.wander for mode in baseline.modes if mode.watched]))
 
 
 def _decks(windows: Windows, baseline: Baseline) -> list[Deck | None]:

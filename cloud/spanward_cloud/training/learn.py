@@ -1,6 +1,6 @@
 """A model from recordings: `commission` from healthy ones alone, `train` with damaged ones too."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -8,22 +8,23 @@ from spanward.arrays import Array, Integers
 from spanward.detect.features import Bands
 from spanward.detect.model import RESPONSE_DROPS, Description, Model, Period, Provenance, damage_scores
 from spanward.errors import InputError
-from spanward.snn import LSNNParameters
-from spanward.snn.parameters import InputKind
 from spanward.times import SECOND_NS, readable_duration
 from spanward.traces import Trace
 from spanward.wire.messages import Survey
+from spanward_cloud.training import networks
 from spanward_cloud.training.baseline import learn_baseline
 from spanward_cloud.training.calibration import responses_of, signatures_of
-from spanward_cloud.training.examples import Examples, chance_ways, choose_bands, synthetic_drops
-from spanward_cloud.training.fit import fit_network
+from spanward_cloud.training.examples import Examples, chance_ways, choose_bands, synthetic_drops, wander_of
 from spanward_cloud.training.gather import Windows, gather
 from spanward_cloud.training.nodes import learn_nodes
 from spanward_cloud.training.presets import FEWEST_SURVEYS, PRESETS, RECOMMENDED_DAYS, SHORTEST_H
+from spanward_cloud.training.recipe import Recipe
 from spanward_cloud.training.scoring import Confusion
 
 FALSE_ALARMS_PER_YEAR = 0.1
 _TRAINED_SHARE = 0.75
+_FITTED_SHARE = 0.65  # with labels, what lies between the two decides when to stop
+_FEWEST_TO_STOP_ON = 100
 _FEWEST_WINDOWS = 2
 _MOST_FOR_RESPONSES = 3000
 
@@ -47,66 +48,74 @@ def commission(
             f"Commissioning needs at least {FEWEST_SURVEYS} records of up to ten minutes, over {SHORTEST_H} h; "
             f"{RECOMMENDED_DAYS} days are recommended."
         )
-    return _learn((windows, surveys), None, "bands", "spikes", false_alarms_per_year, seed, on_progress)
+    return _learn((windows, surveys), None, Recipe(), false_alarms_per_year, seed, on_progress)
 
 
 def train(
     healthy: Iterable[Trace],
     damaged: Iterable[Trace],
+    recipe: Recipe | None = None,
     *,
-    preset: str = "bands",
-    encoding: InputKind = "spikes",
     seed: int = 0,
     on_progress: Progress = lambda share: None,
 ) -> Model:
-    gathered = gather(healthy, PRESETS[preset]), gather(damaged, PRESETS[preset])
-    return _learn(*gathered, preset, encoding, FALSE_ALARMS_PER_YEAR, seed, on_progress)
+    recipe = recipe or Recipe()
+    gathered = gather(healthy, PRESETS[recipe.preset]), gather(damaged, PRESETS[recipe.preset])
+    return _learn(*gathered, recipe, FALSE_ALARMS_PER_YEAR, seed, on_progress)
 
 
 def _learn(
     healthy: tuple[Windows, list[Survey]],
     damaged: tuple[Windows, list[Survey]] | None,
-    preset_name: str,
-    encoding: InputKind,
+    recipe: Recipe,
     false_alarms_per_year: float,
     seed: int,
     on_progress: Progress,
 ) -> Model:
-    preset = PRESETS[preset_name]
+    preset = PRESETS[recipe.preset]
     _split(healthy[0], "healthy")
     baseline = learn_baseline(healthy[1], false_alarms_per_year)
     features = preset.features or choose_bands(baseline, preset.trigger, float(np.median(healthy[0].rates_hz)))
-    parameters = LSNNParameters(encoding, preset.exposure_ticks)
-    classes = [Examples(own[0], features, parameters, baseline) for own in (healthy, damaged or healthy)]
+    encoder = recipe.encoder
+    classes = [Examples(own[0], features, baseline) for own in (healthy, damaged or healthy)]
     earlier, later = zip(*map(_split, (c.windows for c in classes), ("healthy", "damaged")), strict=True)
     bands = len(features.centres_hz) if isinstance(features, Bands) else 0
-
-    # Every example is moved by as much again as the modes wander, so that wander is not learned as damage.
-    wander = float(np.median([mode.scatter.wander for mode in baseline.modes if mode.watched]))
 
     def inputs(label: int, rows: Integers, random: np.random.Generator, jitter: float) -> Array:
         drops = random.normal(0, jitter, (len(rows), 1))
         if label and damaged is None:
             drops = drops + synthetic_drops(len(rows), bands, random)
-        return classes[label].inputs(rows, drops)
+        return encoder(classes[label].coefficients(rows, drops))
 
-    def draw(label: int, count: int, random: np.random.Generator) -> Array:
-        return inputs(label, random.choice(earlier[label], count), random, wander)
+    def labelled(rows: Sequence[Integers], random: np.random.Generator, jitter: float) -> tuple[Array, Integers]:
+        x = np.concatenate([inputs(label, own, random, jitter) for label, own in enumerate(rows)])
+        return x, np.repeat([0, 1], [*map(len, rows)])
 
-    network = fit_network(draw, parameters, preset.neurons, seed, on_progress)
-    random = np.random.default_rng(seed)
+    # Synthetic damage is drawn afresh each step and cannot be learned by heart, so it keeps to a fixed schedule.
+    random, wander, validation = np.random.default_rng(seed), wander_of(baseline), None
+    fitted, beyond = zip(*(own.windows.split(_FITTED_SHARE) for own in classes), strict=True)
+    between = [*map(np.intersect1d, earlier, beyond)]
+    if damaged and min(map(len, between)) >= _FEWEST_TO_STOP_ON:
+        earlier, validation = fitted, labelled(between, random, wander)
+
+    def draw(count: int, random: np.random.Generator) -> tuple[Array, Integers]:
+        return labelled([random.choice(rows, count // 2) for rows in earlier], random, wander)
+
+    module = networks.spiking(recipe, draw(2, random)[0], seed)
+    networks.follow_recipe(module, recipe, draw, validation, seed, on_progress)
+    network = module.network()
     scores = [damage_scores(network, inputs(label, later[label], random, 0.0)) for label in (0, 1)]
     confusion = Confusion.of(*scores)
     sample = later[0][:: 1 + len(later[0]) // _MOST_FOR_RESPONSES]
     lowered = np.array(
         [
-            [damage_scores(network, classes[0].inputs(sample, drop * way)) for drop in RESPONSE_DROPS]
+            [damage_scores(network, encoder(classes[0].coefficients(sample, drop * way))) for drop in RESPONSE_DROPS]
             for way in chance_ways(bands, baseline)
         ]
     )
     signatures, least_likeness = signatures_of([c.windows for c in classes[: 2 if damaged else 1]])
     provenance = Provenance(
-        preset_name,
+        recipe.preset,
         seed,
         _period(*healthy),
         _period(*damaged) if damaged else None,
@@ -116,7 +125,15 @@ def _learn(
     )
     responses = responses_of(lowered, classes[0].windows.nodes[sample], scores[1], labelled=damaged is not None)
     description = Description(
-        preset.trigger, features, parameters, baseline, responses, learn_nodes(healthy[1]), least_likeness, provenance
+        preset.trigger,
+        features,
+        encoder,
+        network.parameters,
+        baseline,
+        responses,
+        learn_nodes(healthy[1]),
+        least_likeness,
+        provenance,
     )
     return Model.of(description, network, signatures)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from spanward.arrays import Floats
 from spanward.detect.windows import Window
-from spanward.dsp.spectra import band_means, flatten, power_spectrum
+from spanward.dsp.spectra import band_means, flatten, power_spectrum, resample
 
 Hertz = Annotated[float, msgspec.Meta(ge=0.01, le=64)]
 
@@ -37,13 +37,13 @@ class Spectra(msgspec.Struct, frozen=True, tag="spectra"):
     high_hz: Hertz
     segments: Annotated[int, msgspec.Meta(ge=1, le=100)] = 1
 
-    def inputs(self, window_s: float) -> int:
-        return math.ceil(self.high_hz * window_s / self.segments)
+    def shape(self, window_s: float) -> tuple[int, int, int]:
+        return self.segments, 1, math.ceil(self.high_hz * window_s / self.segments)
 
     def coefficients(self, window: Window, window_s: float) -> Floats:
         length = len(window.signal_g) // self.segments
         segments = window.signal_g[: length * self.segments].reshape(1, self.segments, 1, length)
-        return power_spectrum(segments, self.inputs(window_s))
+        return power_spectrum(segments, self.shape(window_s)[2])
 
 
 class Bands(msgspec.Struct, frozen=True, tag="bands"):
@@ -62,8 +62,8 @@ class Bands(msgspec.Struct, frozen=True, tag="bands"):
     def high_hz(self) -> float:
         return max(self.centres_hz) * (1 + self.half_width)
 
-    def inputs(self, window_s: float) -> int:
-        return len(self.centres_hz) * self.points
+    def shape(self, window_s: float) -> tuple[int, int, int]:
+        return 1, len(self.centres_hz), self.points
 
     def coefficients(self, spectra: Floats, warmer_k: Floats, drops: Floats | float = 0.0) -> Floats:
         """`drops` [windows, bands] makes each band look as if its mode had fallen by that share."""
@@ -72,4 +72,18 @@ class Bands(msgspec.Struct, frozen=True, tag="bands"):
         return band_means(spectra, np.outer(self.centres_hz, across * SPECTRUM_S), stretches)[:, np.newaxis]
 
 
-Features = Spectra | Bands
+class Waveform(msgspec.Struct, frozen=True, tag="waveform"):
+    """No FFT: the signal itself below a cut-off, at four samples a cycle and in units of its RMS."""
+
+    high_hz: Hertz
+
+    def shape(self, window_s: float) -> tuple[int, int, int]:
+        return 1, 1, 4 * math.ceil(self.high_hz * window_s)
+
+    def coefficients(self, window: Window, window_s: float) -> Floats:
+        samples = self.shape(window_s)[2]
+        signal = resample(resample(window.signal_g - window.signal_g.mean(), samples // 2), samples)
+        return (signal / (signal.std() + 1e-30)).reshape(1, 1, 1, -1)
+
+
+Features = Spectra | Bands | Waveform

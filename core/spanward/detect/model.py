@@ -8,12 +8,13 @@ import numpy as np
 
 from spanward.arrays import Array, Floats
 from spanward.detect.baseline import Baseline, Size
+from spanward.detect.encoding import Encoder
 from spanward.detect.features import Bands, Features, flat_spectrum
 from spanward.detect.sensors.usual import UsualNode
 from spanward.detect.signature import Signatures, log_profile
 from spanward.detect.thermal import Deck
 from spanward.detect.windows import Trigger, Window
-from spanward.snn import LSNN, LSNNParameters, currents, rank_order
+from spanward.snn import Network, Parameters, network_of
 from spanward.wire.messages import Doubt, Verdict
 
 RESPONSE_DROPS = (0.0, 0.004, 0.008, 0.012, 0.016, 0.024, 0.036)
@@ -50,7 +51,8 @@ class Provenance(msgspec.Struct, frozen=True):
 class Description(msgspec.Struct, frozen=True):
     trigger: Trigger
     features: Features
-    network: LSNNParameters
+    encoder: Encoder
+    network: Parameters
     baseline: Baseline
     responses: dict[str, Response]  # by node, and "" for any other; empty if the network learned nothing
     nodes: dict[str, UsualNode]
@@ -58,16 +60,7 @@ class Description(msgspec.Struct, frozen=True):
     provenance: Provenance
 
 
-def encode(coefficients: Floats, parameters: LSNNParameters) -> Array:
-    """Network input [windows, frames, inputs] from coefficients [windows, frames, groups, points]."""
-    if parameters.input == "spikes":
-        encoded: Array = rank_order(coefficients, parameters.exposure_ticks)
-    else:
-        encoded = currents(coefficients).astype(np.float32)
-    return encoded.reshape(*encoded.shape[:-2], -1)
-
-
-def damage_scores(network: LSNN, inputs: Array) -> Floats:
+def damage_scores(network: Network, inputs: Array) -> Floats:
     """The softmax's share for "damaged", the second output."""
     logits = network.infer(inputs)
     return 0.5 + 0.5 * np.tanh(0.5 * (logits[:, 1] - logits[:, 0]).astype(np.float64))
@@ -80,9 +73,13 @@ class Model:
         self.tensors = tensors
         self.description = msgspec.json.decode(description_json, type=Description)
         self.signatures = Signatures(tensors["signatures"])
-        self.network = LSNN(self.description.network, *(tensors[name] for name in ("w_in", "w_rec", "w_out", "bias")))
-        inputs = self.description.features.inputs(self.description.trigger.window_s)
-        if (self.network.inputs, self.network.outputs) != (inputs, 2):
+        described = self.description
+        self.network = network_of(described.network, {k: own for k, own in tensors.items() if k != "signatures"})
+        silence = described.encoder(np.zeros((1, *described.features.shape(described.trigger.window_s))))
+        if (
+            self.network.infer(silence).shape != (1, 2)
+            or described.encoder.gives[1] != described.network.exposure_ticks
+        ):
             raise ValueError("the network does not fit the features")
         self.id = self.id_of(description_json, tensors)
 
@@ -93,7 +90,7 @@ class Model:
         return hashlib.sha256(content).hexdigest()[:12]
 
     @classmethod
-    def of(cls, description: Description, network: LSNN, signatures: Signatures) -> "Model":
+    def of(cls, description: Description, network: Network, signatures: Signatures) -> "Model":
         return cls(msgspec.json.encode(description).decode(), network.weights() | {"signatures": signatures.patterns})
 
     def judge(self, window: Window, deck: Deck | None) -> tuple[Verdict, Array]:
@@ -106,7 +103,7 @@ class Model:
             coefficients = features.coefficients(spectrum[np.newaxis], np.array([warmer_k]))
         else:
             coefficients = features.coefficients(window, window_s)
-        inputs = encode(coefficients, described.network)
+        inputs = described.encoder(coefficients)
         score = round(float(damage_scores(self.network, inputs)[0]), 6)
         return Verdict(self.id, score, self._doubt(window, spectrum, deck)), inputs
 

@@ -1,7 +1,14 @@
-"""Spiking networks and their encoders. Nothing here knows of bridges, and only `learn` needs torch."""
+"""Spiking networks, their encoders and their cost. Nothing here knows of bridges, and only `learn` needs torch."""
 
-from spanward.snn.encoders import currents, rank_order
-from spanward.snn.network import LSNN, Activity
-from spanward.snn.parameters import LSNNParameters
+from spanward.snn.cost import Cost, quantise
+from spanward.snn.encoders import currents, lif, rank_order, send_on_delta, time_to_first_spike
+from spanward.snn.feed_forward import FeedForward
+from spanward.snn.lsnn import LSNN, Activity, BidirectionalLSNN
+from spanward.snn.networks import Network, network_of
+from spanward.snn.parameters import FeedForwardParameters, LSNNParameters, Parameters
 
-__all__ = ["LSNN", "Activity", "LSNNParameters", "currents", "rank_order"]
+__all__ = [
+    "LSNN", "Activity", "BidirectionalLSNN", "Cost", "FeedForward", "FeedForwardParameters", "LSNNParameters",
+    "Network", "Parameters", "currents", "lif", "network_of", "quantise", "rank_order", "send_on_delta",
+    "time_to_first_spike",
+]  # fmt: skip

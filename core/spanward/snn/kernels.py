@@ -1,186 +1,214 @@
-"""The LSNN's forward pass: equations 4.4-4.8 of the thesis, event-driven.
+"""The forward pass of a layer of spiking neurons, event-driven. Every network here is made of it.
 
-    v[t] = alpha v[t-1] + W_rec z[t-1] + W_in x[t] - v_th z[t-1]     membrane
+    i[t] = kappa i[t-1] + W_rec z[t-1] + drive[t]                    current
+    v[t] = alpha v[t-1] + i[t] - reset z[t-1]                        membrane
     a[t] = rho a[t-1] + z[t-1]                                       adaptation
     z[t] = 1 if v[t] >= v_th + xi a[t] and not refractory, else 0    spike
-    y[t] = beta y[t-1] + W_out z[t] + b                              readout
 
-The logits are y averaged over the ticks. Weights are stored one row per sender, so a spike adds one
-contiguous row and a silent sender costs nothing. `drive` is W_in x: each of its rows lasts `hold` ticks.
-The kernels check no shapes; `LSNN` and the torch module do.
+With kappa = 0 these are equations 4.4-4.7 of the thesis. Each readout is linear in the spikes, so it needs only
+their sum weighted by tick. Weights are stored one row per sender: a spike adds one contiguous row, and a silent sender
+costs nothing. Each row of `drive` lasts `hold` ticks. The kernels check no shapes; their callers do.
 """
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, typeof, types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import njit
 
 from spanward.arrays import Array, Floats, Integers
+from spanward.snn.lanes import (
+    STEP,
+    load,
+    lowest_bit,
+    nonzero_bits,
+    nonzero_bytes,
+    store,
+    total,
+    unless_negative,
+    width_of,
+    zeros,
+)
 
-# Fused multiply-add only: sums keep their order, and NaN keeps its meaning.
-FAST = {"contract"}
-LANES = 8
+MOST_NEURONS = 4096
+KAPPA, ALPHA, RHO, V_TH, XI, RESET, REFRACTORY = range(7)  # rows of `cells`, which has a column for each neuron
+CURRENT, MEMBRANE, ADAPTATION, RESTED = range(4)  # rows of a sequence's state
 
-
-@intrinsic
-def _add_lanes(_context: Any, target: Any, row: Any, source: Any, sender: Any, at: Any, gain: Any) -> Any:
-    """target[row, at : at + LANES] += gain * source[sender, at : at + LANES], as one vector operation.
-
-    The compiler cannot prove that the arrays do not overlap, and left to itself adds short rows a value at a time.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vector = ir.VectorType(context.get_data_type(target.dtype), LANES)
-
-        def address(which: int) -> Any:
-            array = context.make_array(signature.args[which])(context, builder, values[which])
-            first = cgutils.get_item_pointer(
-                context, builder, signature.args[which], array, [values[which + 1], values[4]]
-            )
-            return builder.bitcast(first, vector.as_pointer())
-
-        gains = ir.Constant(vector, None)
-        for lane in range(LANES):
-            gains = builder.insert_element(gains, values[5], ir.IntType(32)(lane))
-        scaled = builder.fmul(gains, builder.load(address(2), align=4), flags=[*FAST])
-        builder.store(builder.fadd(builder.load(address(0), align=4), scaled, flags=[*FAST]), address(0), align=4)
-
-    return types.void(target, types.intp, source, types.intp, types.intp, target.dtype), generate
+compiled = njit(cache=True, error_model="numpy")
 
 
-@njit(cache=True, fastmath=FAST, inline="always")
-def _add_row(target: Floats, row: int, source: Floats, sender: int, gain: float, neurons: int) -> None:
-    whole = neurons - neurons % LANES
-    for at in range(0, whole, LANES):
-        _add_lanes(target, row, source, sender, at, gain)  # type: ignore[call-arg]
-    for j in range(whole, neurons):
-        target[row, j] += gain * source[sender, j]
+def inlined(function: Callable[..., Any]) -> Any:
+    """Without reference counts, whose atomic operations would cost more than a tick. It cannot allocate."""
+    return njit(function, forceinline=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 
 
-@njit(cache=True, fastmath=FAST, inline="always")
-def add_spikes(ticks: Integers, exposure: int, w_in: Floats, drive: Floats, neurons: int) -> None:
-    firing = np.empty(ticks.shape[1], np.uint32)
-    for frame in range(ticks.shape[0]):
-        # Listing them without a branch is quicker than guessing, input by input, whether it fires.
-        count = 0
-        for source in range(ticks.shape[1]):
-            firing[np.uint64(count)] = source
-            count += ticks[frame, source] != 0
-        for place in range(count):
-            fired = firing[place]
-            tick = int(ticks[frame, fired])
+def width_for(neurons: int) -> int:
+    """Silent neurons fill the last vector register: a ragged end costs more than they do."""
+    if not 1 <= neurons <= MOST_NEURONS:
+        raise ValueError(f"a layer has 1 to {MOST_NEURONS} neurons, not {neurons}")
+    return neurons + -neurons % STEP
+
+
+def padded(array: Array, dtype: Any, axes: int = 1) -> Floats:
+    """A copy with its last `axes` widened."""
+    shape = *array.shape[:-axes], *map(width_for, array.shape[-axes:])
+    wide = np.zeros(shape, dtype)
+    wide[tuple(map(slice, array.shape))] = array
+    return wide
+
+
+@inlined
+def _tick(drive: Any, i: Any, v: Any, a: Any, rested: Any, w_rec: Floats, cells: Floats, more: bool) -> Any:
+    """The margin (v less its threshold; -inf while refractory), the spikes, and what is known of the next tick."""
+    i += drive
+    v += i
+    margin = unless_negative(rested, v - load(cells, V_TH, v) - load(cells, XI, v) * a, -np.inf)
+    z = unless_negative(margin, 1, 0)
+    rested = unless_negative(margin, 1 - load(cells, REFRACTORY, v), rested + 1)
+    i *= load(cells, KAPPA, v)
+    for first in range(0, width_of(z) if more and len(w_rec) else 0, 64):
+        bits = nonzero_bits(z, first)
+        while bits:
+            sender, bits = lowest_bit(bits)
+            i += load(w_rec, first + sender, v)
+    return margin, z, i, load(cells, ALPHA, v) * v - load(cells, RESET, v) * z, load(cells, RHO, v) * a + z, rested
+
+
+@inlined
+def _add_spikes(frames: Integers, frame: int, exposure: int, w_in: Floats, drive: Floats, row: int, none: Any) -> None:
+    for first in range(0, frames.shape[1], 64):
+        bits = nonzero_bytes(frames, frame, first)
+        while bits:
+            source, bits = lowest_bit(bits)
+            tick = np.int64(frames[np.uint64(frame), np.uint64(first + source)])
             if tick > exposure:
                 raise ValueError("an input fires after the end of its exposure")
-            _add_row(drive, frame * exposure + tick - 1, w_in, fired, 1.0, neurons)
+            store(drive, row + tick - 1, load(drive, row + tick - 1, none) + load(w_in, first + source, none))
 
 
-@njit(cache=True, fastmath=FAST, inline="always")
-def add_currents(x: Floats, w_in: Floats, drive: Floats, neurons: int) -> None:
-    for frame in range(x.shape[0]):
-        for source in range(x.shape[1]):
-            current = x[frame, source]
-            if not np.isfinite(current):
-                raise ValueError("an input current is not finite")
-            _add_row(drive, frame, w_in, source, current, neurons)
+@inlined
+def _project_currents(frames: Floats, frame: int, w_in: Floats, none: Any) -> Any:
+    even = odd = none  # two sums, so that neither waits for the other
+    row, inputs = np.uint64(frame), frames.shape[1]
+    for source in range(1, inputs, 2):
+        even += frames[row, np.uint64(source - 1)] * load(w_in, source - 1, none)
+        odd += frames[row, np.uint64(source)] * load(w_in, source, none)
+    return even + odd + frames[row, inputs - 1] * load(w_in, inputs - 1, none) if inputs % 2 else even + odd
 
 
-@njit(cache=True, fastmath=FAST, inline="always")
-def run(
-    drive: Floats,
-    hold: int,
+@inlined
+def _infer(
+    exposure: int,
+    w_in: Floats,
     w_rec: Floats,
+    cells: Floats,
+    by_tick: Floats,
     readout: Floats,
-    constants: Floats,
+    frames: Array,
     logits: Floats,
-    margins: Floats,
-    spikes: Floats,
-    neurons: int,
+    drive: Floats,
+    none: Any,
 ) -> None:
-    """One sequence. `readout` is W_out with b as its last row.
-
-    Fills `logits`, and `margins` (v minus threshold; -inf while refractory) and `spikes` per tick.
-    """
-    alpha, rho, beta = constants[0], constants[1], constants[2]
-    v_th, xi, refractory = constants[3], constants[4], constants[5]
-    ticks, outputs = len(spikes), len(logits)
-    state = np.zeros((4, max(neurons, outputs)), drive.dtype)
-    v, a, free_at, y = state[0], state[1], state[2], state[3]
-    logits[:] = 0
-    for t in range(ticks):
-        row = np.uint64(t // hold)
-        for j in range(neurons):
-            v[j] += drive[row, j]
-            margin = v[j] - (v_th + xi * a[j])
-            margins[t, j] = margin if t >= free_at[j] else -np.inf
-            spikes[t, j] = margins[t, j] >= 0
-            # From here on v and a hold the part of the next tick that is already known.
-            v[j] = alpha * v[j] - v_th * spikes[t, j]
-            a[j] = rho * a[j] + spikes[t, j]
-        for k in range(outputs):
-            y[k] = beta * y[k] + readout[neurons, k]
-        for i in range(neurons):
-            if spikes[t, i]:
-                free_at[i] = t + refractory
-                _add_row(state, 0, w_rec, i, 1.0, neurons)
-                for k in range(outputs):
-                    y[k] += readout[i, k]
-        for k in range(outputs):
-            logits[k] += y[k] / ticks
+    spiking, each = frames.itemsize == 1, (len(by_tick) - len(readout)) // exposure
+    for n in range(len(logits)):
+        for row in range(len(drive) if spiking else 0):
+            store(drive, row, none)
+        for frame in range(each):
+            if spiking:
+                _add_spikes(frames, n * each + frame, exposure, w_in, drive, frame * exposure, none)
+            elif len(w_in):
+                store(drive, frame, _project_currents(frames, n * each + frame, w_in, none))
+            else:
+                for neuron in range(width_of(none)):
+                    drive[frame, neuron] = frames[n * each + frame, neuron]
+        i = v = a = rested = weighted = none
+        t = 0
+        for row in range(len(drive)):
+            for _ in range(1 if spiking else exposure):
+                _, z, i, v, a, rested = _tick(
+                    load(drive, row, none), i, v, a, rested, w_rec, cells, t + 1 < each * exposure
+                )
+                weighted += by_tick[t] * z
+                t += 1
+        if not np.isfinite(total(v)):
+            raise ValueError("an input current is not finite")
+        for k in range(len(readout)):
+            logits[n, k] = total(weighted * load(readout, k, none)) + by_tick[t + k]
 
 
-def inference(neurons: int, *examples: Any) -> Callable[..., None]:
-    """`infer` below, compiled for arguments like `examples`.
-
-    On a small network Numba's check of the arguments' types would cost as much as the work, so it makes none.
-    """
-    return _inference_for(neurons).compile(tuple(map(typeof, examples)))
+class Kernels(NamedTuple):
+    infer: Any
+    project: Any
+    record: Any
 
 
 @cache
-def _inference_for(neurons: int) -> Any:
-    """With the width known to the compiler, a row is added in a few vector instructions."""
+def kernels_for(width: int) -> Kernels:
+    """Each width has its own, compiled at first use and kept on disk."""
 
-    @njit(cache=True, fastmath=FAST, error_model="numpy")
+    @compiled
     def infer(
-        exposure: int, w_in: Floats, w_rec: Floats, readout: Floats, constants: Floats, x: Array, logits: Floats
+        exposure: int,
+        w_in: Floats,
+        w_rec: Floats,
+        cells: Floats,
+        by_tick: Floats,
+        readout: Floats,
+        x: Array,
+        logits: Floats,
     ) -> None:
-        """Fill `logits` [batch, outputs] from spike ticks (uint8) or currents [batch, frames, inputs]."""
-        drive, margins, spikes = np.empty((3, x.shape[1] * exposure, neurons), w_in.dtype)
-        for n in range(x.shape[0]):
-            drive[:] = 0
-            if x.itemsize == 1:
-                add_spikes(x[n], exposure, w_in, drive, neurons)
-                hold = 1
-            else:
-                add_currents(x[n], w_in, drive, neurons)
-                hold = exposure
-            run(drive, hold, w_rec, readout, constants, logits[n], margins, spikes, neurons)
+        """Fill `logits` from spike ticks (uint8) or currents [batch, frames, inputs]; without `w_in`, from their drive.
 
-    return infer
+        `readout` has a row for each output, and `by_tick` ends with what each output's bias adds.
+        """
+        drive = np.empty((x.shape[1] * (exposure if x.itemsize == 1 else 1), width), w_rec.dtype)
+        frames = x.reshape(len(x) * x.shape[1], x.shape[2])
+        _infer(exposure, w_in, w_rec, cells, by_tick, readout, frames, logits, drive, zeros(w_rec, width))
+
+    @compiled
+    def project(ticks: Integers, exposure: int, w_in: Floats) -> Floats:
+        """The drive [batch, ticks, width] of spike input."""
+        drive = np.zeros((len(ticks), ticks.shape[1] * exposure, width), w_in.dtype)
+        frames = ticks.reshape(-1, ticks.shape[2])
+        for frame in range(len(frames)):
+            _add_spikes(frames, frame, exposure, w_in, drive, frame * exposure, zeros(w_in, width))
+        return drive
+
+    @compiled
+    def record(drive: Floats, hold: int, w_rec: Floats, cells: Floats, state: Floats) -> tuple[Floats, Floats]:
+        """Margins and spikes [batch, ticks, width], from a `state` [batch, 4, width] that it moves on."""
+        none = zeros(drive, width)
+        batch, rows = drive.shape[:2]
+        margins, spikes = (
+            np.empty((batch, rows * hold, width), drive.dtype),
+            np.empty((batch, rows * hold, width), drive.dtype),
+        )
+        for n in range(batch):
+            i, v = load(state, 4 * n + CURRENT, none), load(state, 4 * n + MEMBRANE, none)
+            a, rested = load(state, 4 * n + ADAPTATION, none), load(state, 4 * n + RESTED, none)
+            for row in range(n * rows, (n + 1) * rows):
+                for t in range(row * hold, (row + 1) * hold):
+                    margin, z, i, v, a, rested = _tick(load(drive, row, none), i, v, a, rested, w_rec, cells, True)
+                    store(margins, t, margin)
+                    store(spikes, t, z)
+            for place, lanes in enumerate((i, v, a, rested)):
+                store(state, 4 * n + place, lanes)
+        return margins, spikes
+
+    return Kernels(infer, project, record)
 
 
-@njit(cache=True, fastmath=FAST)
-def project_spikes(ticks: Integers, exposure: int, w_in: Floats) -> Floats:
-    """The drive [batch, ticks, neurons] of a batch of spike inputs."""
-    drive = np.zeros((ticks.shape[0], ticks.shape[1] * exposure, w_in.shape[1]), w_in.dtype)
-    for n in range(ticks.shape[0]):
-        add_spikes(ticks[n], exposure, w_in, drive[n], w_in.shape[1])
-    return drive
-
-
-@njit(cache=True, fastmath=FAST)
 def record(
-    drive: Floats, hold: int, w_rec: Floats, readout: Floats, constants: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Logits, margins and spikes of a batch: what the backward pass and a raster need."""
-    logits = np.empty((drive.shape[0], readout.shape[1]), drive.dtype)
-    margins = np.empty((drive.shape[0], drive.shape[1] * hold, drive.shape[2]), drive.dtype)
-    spikes = np.empty_like(margins)
-    for n in range(drive.shape[0]):
-        run(drive[n], hold, w_rec, readout, constants, logits[n], margins[n], spikes[n], drive.shape[2])
-    return logits, margins, spikes
+    drive: Floats, hold: int, w_rec: Floats, cells: Floats, state: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """From rest, unless there is a `state`. All arrays are padded; a layer without recurrence has no rows in `w_rec`."""
+    state = np.zeros((len(drive), 4, drive.shape[2]), drive.dtype) if state is None else state
+    return kernels_for(drive.shape[2]).record(drive, hold, w_rec, cells, state)
+
+
+def drive_of(x: Array, exposure: int, w_in: Floats) -> tuple[Floats, int]:
+    """The drive, and how long each of its rows is held. A current is projected once a frame, not once a tick."""
+    if x.dtype == np.uint8:
+        return kernels_for(w_in.shape[1]).project(x, exposure, w_in), 1
+    return (x.reshape(-1, x.shape[2]) @ w_in).reshape(*x.shape[:2], -1), exposure

@@ -1,74 +1,149 @@
-"""Backpropagation through time for `spanward.snn.kernels`.
+"""The reverse pass of `spanward.snn.kernels`.
 
-A spike's derivative is e-prop's triangle, (0.3 / v_th) max(0, 1 - |margin| / v_th). It is zero while
-refractory, where the margin is -inf. Gradients flow through recurrence, reset and adaptation alike.
+In full it is backpropagation through time. With `local`, no gradient flows through the recurrence or the reset, and
+what is left equals e-prop's eligibility traces exactly, at the cost of one pass.
 """
 
+from functools import cache
+from typing import Any, NamedTuple
+
 import numpy as np
-from numba import njit
 
-from spanward.arrays import Floats, Integers
-from spanward.snn.kernels import FAST
-
-DAMPENING = 0.3
+from spanward.arrays import Array, Floats, Integers
+from spanward.snn.kernels import ALPHA, KAPPA, RESET, RHO, XI, compiled
+from spanward.snn.lanes import load, lowest_bit, nonzero_bits, nonzero_bytes, store, total, zeros
 
 
-@njit(cache=True, fastmath=FAST | {"reassoc"})
+class _Kernels(NamedTuple):
+    through_time: Any
+    onto_spike_weights: Any
+    read_out: Any
+    from_readout: Any
+
+
+@cache
+def _kernels_for(width: int) -> _Kernels:
+    @compiled
+    def through_time(
+        d_spikes: Floats, slopes: Floats, spikes: Floats, hold: int, w_rec: Floats, cells: Floats, local: bool
+    ) -> tuple[Floats, Floats]:
+        none = zeros(spikes, width)
+        batch, rows = len(spikes), spikes.shape[1] // hold
+        d_drive, d_rec = np.empty((batch, rows, width), spikes.dtype), np.zeros_like(w_rec)
+        through_others = np.zeros((1, width), spikes.dtype)  # what is left from earlier ticks meets a slope of 0
+        for n in range(batch):
+            d_i = d_v = d_a = none  # they enter a tick as those of the next
+            for row in range((n + 1) * rows - 1, n * rows - 1, -1):
+                d_row = none
+                for t in range((row + 1) * hold - 1, row * hold - 1, -1):
+                    slope, z = load(slopes, t, none), load(spikes, t, none)
+                    last = t + 1 == (n + 1) * rows * hold
+                    for first in range(0, 0 if last else len(w_rec), 64):
+                        bits = nonzero_bits(z, first)
+                        while bits:
+                            sender, bits = lowest_bit(bits)
+                            store(d_rec, first + sender, load(d_rec, first + sender, none) + d_i)
+                        bits = nonzero_bits(none if local else slope, first)
+                        while bits:
+                            sender, bits = lowest_bit(bits)
+                            through_others[0, first + sender] = total(load(w_rec, first + sender, none) * d_i)
+                    d_z = load(d_spikes, t, none) + d_a
+                    if not (local or last):
+                        d_z += load(through_others, 0, none) - load(cells, RESET, none) * d_v
+                    d_margin = slope * d_z
+                    d_v = load(cells, ALPHA, none) * d_v + d_margin
+                    d_a = load(cells, RHO, none) * d_a - load(cells, XI, none) * d_margin
+                    d_i = load(cells, KAPPA, none) * d_i + d_v
+                    d_row += d_i
+                store(d_drive, row, d_row)
+        return d_drive, d_rec
+
+    @compiled
+    def onto_spike_weights(d_drive: Floats, ticks: Integers, exposure: int) -> Floats:
+        none = zeros(d_drive, width)
+        frames = ticks.reshape(-1, ticks.shape[2])
+        d_in = np.zeros((frames.shape[1], width), d_drive.dtype)
+        for frame in range(len(frames)):
+            for first in range(0, frames.shape[1], 64):
+                bits = nonzero_bytes(frames, frame, first)
+                while bits:
+                    place, bits = lowest_bit(bits)
+                    source = first + place
+                    row = frame * exposure + np.int64(frames[frame, source]) - 1
+                    store(d_in, source, load(d_in, source, none) + load(d_drive, row, none))
+        return d_in
+
+    @compiled
+    def read_out(spikes: Floats, by_tick: Floats, readout: Floats, bias: Floats) -> tuple[Floats, Floats, Floats]:
+        none, (batch, ticks) = zeros(spikes, width), spikes.shape[:2]
+        logits, weighted = np.empty((batch, len(readout)), spikes.dtype), np.empty((batch, width), spikes.dtype)
+        counts, rates, bias_weight = none, np.empty(width, spikes.dtype), by_tick.sum()
+        for n in range(batch):
+            own = none
+            for t in range(ticks):
+                own += by_tick[t] * load(spikes, n * ticks + t, none)
+                counts += load(spikes, n * ticks + t, none)
+            store(weighted, n, own)
+            for k in range(len(readout)):
+                logits[n, k] = total(own * load(readout, k, none)) + bias_weight * bias[k]
+        store(rates, 0, counts * (1 / (batch * ticks)))
+        return logits, weighted, rates
+
+    @compiled
+    def from_readout(
+        d_logits: Floats,
+        d_rates: Floats,
+        weighted: Floats,
+        by_tick: Floats,
+        feedback: Floats,
+        d_readout: Floats,
+        d_bias: Floats,
+    ) -> Floats:
+        none, ticks, bias_weight = zeros(weighted, width), len(by_tick), by_tick.sum()
+        d_spikes = np.empty((len(weighted), ticks, width), weighted.dtype)
+        d_readout[:] = d_bias[:] = 0
+        for n in range(len(weighted)):
+            d_weighted = none
+            for k in range(len(feedback)):
+                d_weighted += d_logits[n, k] * load(feedback, k, none)
+                store(d_readout, k, load(d_readout, k, none) + d_logits[n, k] * load(weighted, n, none))
+                d_bias[k] += bias_weight * d_logits[n, k]
+            for t in range(ticks):
+                store(d_spikes, n * ticks + t, by_tick[t] * d_weighted + load(d_rates, 0, none))
+        return d_spikes
+
+    return _Kernels(through_time, onto_spike_weights, read_out, from_readout)
+
+
 def through_time(
+    d_spikes: Floats, slopes: Floats, spikes: Floats, hold: int, w_rec: Floats, cells: Floats, local: bool
+) -> tuple[Floats, Floats]:
+    """Gradients of the drive and of `w_rec`. All arrays are padded."""
+    return _kernels_for(spikes.shape[2]).through_time(d_spikes, slopes, spikes, hold, w_rec, cells, local)
+
+
+def onto_input_weights(d_drive: Floats, x: Array, exposure: int) -> Floats:
+    """The gradient of `w_in`, given that of the drive from `drive_of`."""
+    if x.dtype == np.uint8:
+        return _kernels_for(d_drive.shape[2]).onto_spike_weights(d_drive, x, exposure)
+    return x.reshape(-1, x.shape[2]).T @ d_drive.reshape(-1, d_drive.shape[2])
+
+
+def read_out(spikes: Floats, by_tick: Floats, readout: Floats, bias: Floats) -> tuple[Floats, Floats, Floats]:
+    """The logits, the spikes weighted by tick, and each neuron's rate. `readout` has a row for each output."""
+    return _kernels_for(spikes.shape[2]).read_out(spikes, by_tick, readout, bias)
+
+
+def from_readout(
     d_logits: Floats,
-    d_counts: Floats,
-    margins: Floats,
-    spikes: Floats,
-    hold: int,
-    w_rec: Floats,
-    readout: Floats,
-    constants: Floats,
-) -> tuple[Floats, Floats, Floats]:
-    """Gradients of the drive, `w_rec` and `readout`, given those of the logits and the spike counts."""
-    alpha, rho, beta, v_th, xi = constants[0], constants[1], constants[2], constants[3], constants[4]
-    batch, ticks, neurons = spikes.shape
-    d_drive = np.zeros((batch, ticks // hold, neurons), spikes.dtype)
-    d_rec, d_readout = np.zeros_like(w_rec), np.zeros_like(readout)
-    for n in range(batch):
-        state = np.zeros((3, neurons), spikes.dtype)
-        d_v, d_a, d_margin = state[0], state[1], state[2]  # d_v and d_a enter a tick as those of the next
-        d_y = np.zeros_like(d_logits[n])
-        for t in range(ticks - 1, -1, -1):
-            for k in range(len(d_y)):
-                d_y[k] = beta * d_y[k] + d_logits[n, k] / ticks
-                d_readout[neurons, k] += d_y[k]
-            for i in range(neurons):
-                if spikes[n, t, i]:
-                    for j in range(neurons):
-                        d_rec[i, j] += d_v[j]
-                    for k in range(len(d_y)):
-                        d_readout[i, k] += d_y[k]
-                d_margin[i] = 0
-                nearness = 1 - abs(margins[n, t, i]) / v_th
-                if nearness > 0:
-                    d_z = d_counts[n, i] + d_a[i] - v_th * d_v[i]
-                    for j in range(neurons):
-                        d_z += w_rec[i, j] * d_v[j]
-                    for k in range(len(d_y)):
-                        d_z += readout[i, k] * d_y[k]
-                    d_margin[i] = d_z * nearness * DAMPENING / v_th
-            row = np.uint64(t // hold)
-            for j in range(neurons):
-                d_v[j] = alpha * d_v[j] + d_margin[j]
-                d_a[j] = rho * d_a[j] - xi * d_margin[j]
-                d_drive[n, row, j] += d_v[j]
-    return d_drive, d_rec, d_readout
-
-
-@njit(cache=True, fastmath=FAST)
-def onto_spike_weights(d_drive: Floats, ticks: Integers, exposure: int) -> Floats:
-    """The gradient of `w_in`, given that of the drive from `project_spikes`."""
-    d_in = np.zeros((ticks.shape[2], d_drive.shape[2]), d_drive.dtype)
-    for n in range(ticks.shape[0]):
-        for frame in range(ticks.shape[1]):
-            for source in range(ticks.shape[2]):
-                if ticks[n, frame, source]:
-                    row = np.uint64(frame * exposure + ticks[n, frame, source] - 1)
-                    for j in range(d_drive.shape[2]):
-                        d_in[source, j] += d_drive[n, row, j]
-    return d_in
+    d_rates: Floats,
+    weighted: Floats,
+    by_tick: Floats,
+    feedback: Floats,
+    d_readout: Floats,
+    d_bias: Floats,
+) -> Floats:
+    """The gradient of the spikes, through `feedback`. Fills `d_readout` and `d_bias`."""
+    return _kernels_for(weighted.shape[1]).from_readout(
+        d_logits, d_rates, weighted, by_tick, feedback, d_readout, d_bias
+    )

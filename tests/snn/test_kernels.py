@@ -1,12 +1,14 @@
 """The kernels against values worked by hand, and against the equations written plainly in torch."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
 import torch
 
-from spanward.snn import LSNN, LSNNParameters, currents, rank_order
+import oracles
+from spanward.snn import LSNN, LSNNParameters, currents, lif, rank_order, send_on_delta, time_to_first_spike
 from spanward.snn.learn import LSNNModule, loss
 
 HALVING = 1 / math.log(2)  # the time constant that halves a value each tick
@@ -35,73 +37,66 @@ def test_a_refractory_count_of_n_blocks_n_minus_one_ticks(count, spikes):
     assert network.activity(np.ones((1, 1, 1))).spikes[0, :, 0].tolist() == spikes
 
 
-class Spike(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, margin, v_th):
-        ctx.slope = 0.3 / v_th * (1 - margin.abs() / v_th).clamp(min=0)
-        return (margin >= 0).double()
-
-    @staticmethod
-    def backward(ctx, gradient):
-        return gradient * ctx.slope, None
-
-
-def oracle(module, x):
-    """Equations 4.4 to 4.8, dense and in float64."""
-    p = module.settings
-    alpha, rho, beta = (math.exp(-1 / tau) for tau in (p.tau_membrane, p.tau_adaptation, p.tau_output))
-    v_th = p.threshold_coefficient / (1 - alpha)
-    w_rec = module.w_rec * (1 - torch.eye(len(module.w_rec)))
-    v = a = z = blocked = torch.zeros(len(x), len(w_rec), dtype=torch.float64)
-    y, ys, zs = 0, [], []
-    for frame in range(x.shape[1]):
-        for tick in range(1, p.exposure_ticks + 1):
-            now = (x[:, frame] == tick).double() if p.input == "spikes" else x[:, frame]
-            v = alpha * v + z @ w_rec + now @ module.w_in - v_th * z
-            a = rho * a + z
-            z = Spike.apply(v - (v_th + p.adaptation_step * a), v_th) * (blocked <= 0)
-            blocked = torch.where(z > 0, p.refractory_ticks, blocked) - 1
-            y = beta * y + z @ module.w_out + module.bias
-            ys.append(y)
-            zs.append(z)
-    return torch.stack(ys).mean(0), torch.stack(zs, 1)
-
-
-@pytest.fixture(params=[("spikes", 1, 5), ("spikes", 3, 10), ("currents", 1, 5), ("currents", 4, 3)])
+@pytest.fixture(
+    params=[
+        ("spikes", 1, 5, 13, {}),
+        ("spikes", 3, 10, 70, {"adaptive_share": 0.5, "refractory_ticks": 3}),
+        ("currents", 1, 5, 13, {}),
+        ("currents", 4, 3, 13, {"bidirectional": True}),
+    ]
+)
 def case(request):
-    kind, frames, ticks = request.param
+    kind, frames, ticks, neurons, settings = request.param
     torch.manual_seed(0)
-    module = LSNNModule(LSNNParameters(kind, ticks), 40, 13, 3).double()
+    module = LSNNModule(LSNNParameters(kind, ticks, **settings), 67, neurons, 3).double()
     torch.nn.init.normal_(module.bias)
-    coefficients = np.random.default_rng(0).random((32, frames, 40))
+    coefficients = np.random.default_rng(0).random((32, frames, 67))
     return module, torch.from_numpy(rank_order(coefficients, ticks) if kind == "spikes" else coefficients)
 
 
 def test_inference_matches_the_plain_equations(case):
     module, x = case
-    logits, spikes = (value.detach().numpy() for value in oracle(module, x))
+    logits, spikes = (value.detach().numpy() for value in oracles.lsnn(module, x))
     assert 0.02 < spikes.mean() < 0.5
     np.testing.assert_allclose(module.network().infer(x.numpy()), logits, atol=1e-12)
     np.testing.assert_array_equal(module.network().activity(x.numpy()).spikes, spikes)
     np.testing.assert_allclose(module.float().network().infer(x.numpy()), logits, atol=1e-4)
 
 
-def test_gradients_match_autograd(case):
+def test_a_batch_gives_what_each_of_its_examples_does_also_after_pickling(case):
+    network, x = case[0].network(), case[1].numpy()
+    singly = pickle.loads(pickle.dumps(network))
+    np.testing.assert_allclose(np.vstack([singly.infer(one[np.newaxis]) for one in x]), network.infer(x), atol=1e-12)
+
+
+@pytest.mark.parametrize("surrogate", oracles.SURROGATES)
+def test_gradients_match_autograd(case, surrogate):
     module, x = case
+    for ensemble in (module, module.back or module):
+        ensemble.neurons.surrogate = surrogate
     labels = torch.arange(len(x)) % 3
     inputs = [*module.parameters(), *([x.requires_grad_()] if x.is_floating_point() else [])]
-    logits, spikes = oracle(module, x)
+    logits, spikes = oracles.lsnn(module, x)
     rate_loss = 0.5 * ((spikes.mean((0, 1)) - 0.01) ** 2).sum()
     expected = torch.autograd.grad(torch.nn.functional.cross_entropy(logits, labels) + 7 * rate_loss, inputs)
     actual = torch.autograd.grad(loss(*module(x), labels, rate_weight=7), inputs)
     for ours, theirs in zip(actual, expected, strict=True):
         assert theirs.abs().max() > 1e-4
-        np.testing.assert_allclose(ours, theirs, atol=1e-12)
+        np.testing.assert_allclose(ours, theirs, atol=1e-11)
 
 
 def test_rank_order_is_algorithm_1():
     # Scaled to 1, 0.5, 0.3, 0.19, 0.17 and 0, whose inverses round to 1, 2, 3, 5, 6 and never.
     assert rank_order(np.array([12.0, 7, 5, 3.9, 3.7, 2]), 5).tolist() == [1, 2, 3, 5, 0, 0]
+
+
+def test_the_other_encoders_by_hand():
+    values = np.array([1, 0.7, 0.3, 0.1, 0])
+    assert time_to_first_spike(values, 3).tolist() == [1, 2, 3, 0, 0]
+    # v = 0.8 v + x. For 0.7: 0.7, 1.26, 0.91, 1.43. For 0.3: 0.3, 0.54, 0.73, 0.89, 1.01.
+    assert lif(values, 5).T.tolist() == [[1] * 5, [0, 1, 0, 1, 1], [0, 0, 0, 0, 1], [0] * 5, [0] * 5]
+    ups, downs, *coarse = send_on_delta(np.array([0, 0.6, 1.2, 1.9, 0.1, 2.5]), [1, 2]).T.tolist()
+    assert (ups, downs, coarse) == ([0, 0, 1, 0, 0, 1], [0, 0, 0, 0, 1, 0], [[0, 0, 0, 0, 0, 1], [0] * 6])
 
 
 def test_a_flat_input_encodes_as_silence():

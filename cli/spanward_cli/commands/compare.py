@@ -1,0 +1,48 @@
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from spanward.errors import InputError
+from spanward.traces.options import ReadOptions
+from spanward_cli.options import Damaged, Healthy, Json, ReportFile, reads_recordings
+from spanward_cli.terminal import print_json, print_table
+
+
+@reads_recordings
+def run(
+    read: ReadOptions,
+    healthy: Healthy,
+    damaged: Damaged,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Only models whose preset and name contain this, such as bands or 'T50-W05 LSTM'. May be repeated."
+        ),
+    ] = None,
+    seeds: Annotated[int, typer.Option(help="How many times each is trained.", min=1, max=100)] = 1,
+    steps: Annotated[int, typer.Option(help="Of each training, at most.", min=1)] = 1000,
+    report: ReportFile = None,
+    as_json: Json = False,
+) -> None:
+    """Train every kind of model on the same split by time, and set MCC against cost."""
+    from spanward_cli.reading import reading
+    from spanward_cli.reports.comparison import HEADINGS, cells, write_comparison
+    from spanward_cloud.training.compare import compare, entries
+
+    chosen = [
+        e for e in entries() if any(part.lower() in f"{e.recipe.preset} {e.name}".lower() for part in only or [""])
+    ]
+    if not chosen:
+        raise InputError(f"--only matches none of: {'; '.join(dict.fromkeys(entry.name for entry in entries()))}")
+    with reading(read) as files:
+        recordings = files.open(healthy, "Reading healthy"), files.open(damaged, "Reading damaged")
+        standings = compare(*recordings, chosen, seeds, steps, files.bar(f"Training {len(chosen)} models"))
+    if report:
+        write_comparison(report, standings, recordings[0].notes + recordings[1].notes)
+    if as_json:
+        print_json({"models": [*map(asdict, standings)]})
+        return
+    print_table(HEADINGS, map(cells, standings))
+    print("MCC is of single windows in the last fifth of each recording. EMAC is the cost of one inference.")
+    print(f"Plot: {report}" if report else "--report FILE.html plots one against the other.")

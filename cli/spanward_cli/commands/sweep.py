@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spanward.traces.options import ReadOptions
+from spanward_cli.options import Damaged, Healthy, Json, Seed, Settings, reads_recordings, settings_of
+from spanward_cli.terminal import print_json, print_table
+
+_SHOWN = 5
+
+
+@reads_recordings
+def run(
+    read: ReadOptions,
+    healthy: Healthy,
+    damaged: Damaged,
+    out: Annotated[Path, typer.Option(help="A line for each result. Run it again to resume.", dir_okay=False)] = Path(
+        "sweep.jsonl"
+    ),
+    sample: Annotated[int | None, typer.Option(help="Try so many at random, instead of all 1,728.", min=1)] = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Search the thesis's grid of LSNN settings, choosing on a validation period."""
+    import msgspec
+
+    from spanward_cli.reading import reading
+    from spanward_cloud.training.sweep import grid, sweep
+
+    recipes = list(dict.fromkeys(grid(**settings_of(settings))))
+    with reading(read) as files:
+        recordings = files.open(healthy, "Reading healthy"), files.open(damaged, "Reading damaged")
+        rows, winner = sweep(*recordings, recipes, sample, seed, out, files.bar("Training"))
+    if as_json:
+        print_json({"tried": len(rows), "best": msgspec.to_builtins(rows[0]), "test_mcc": winner.test.mcc})
+        return
+    told = [" ".join(f"--set {key}={value}" for key, value in msgspec.to_builtins(row.recipe).items()) for row in rows]
+    print_table(
+        ("Validation MCC", "EMAC", "Preset", "Ticks"),
+        ((f"{r.validation_mcc:.3f}", f"{r.emac:,.0f}", r.recipe.preset, r.recipe.ticks) for r in rows[:_SHOWN]),
+    )
+    print(f"The best of {len(rows):,} has an MCC of {winner.test.mcc:.3f} on the test period. {out} has them all.")
+    print(f"To train it: spanward train --healthy … --damaged … --out … {told[0]}")

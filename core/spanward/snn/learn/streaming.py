@@ -1,0 +1,79 @@
+"""e-prop as it runs online: eligibility traces go forward with the sequence, and memory does not grow with it."""
+
+import math
+
+import numpy as np
+import torch
+
+from spanward.arrays import Array, Floats
+from spanward.snn import cost, kernels
+from spanward.snn.learn.layers import array
+from spanward.snn.learn.modules import LSNNModule
+from spanward.snn.learn.surrogates import slopes
+
+
+class EpropStream:
+    """`push` a batch of sequences in pieces of any length. At any time, a loss on `outputs` gives the module gradients.
+
+    Inputs and neurons are both "senders", and each trace is [batch, senders, neurons].
+    """
+
+    def __init__(self, module: LSNNModule, batch: int) -> None:
+        if module.rule == "bptt" or module.back is not None:
+            raise ValueError("streaming needs an e-prop rule and a mono-directional network")
+        self._module, settings = module, module.settings
+        w_in, w_rec = (cost.on_grid(array(w), settings.bits) for w in (module.w_in, module.w_rec))
+        (self._inputs, self._neurons), precision = w_in.shape, w_in.dtype
+        self._w_in, self._w_rec = kernels.padded(w_in, precision), kernels.padded(w_rec, precision, 2)
+        self._cells = settings.cells(self._neurons, precision)
+        self._state = np.zeros((batch, 4, len(self._w_rec)), precision)
+        self._sent = np.zeros((batch, self._inputs + self._neurons, 1), precision)  # through the membrane's filter
+        self._adapted, self._filtered, self._for_logits, self._for_rates = np.zeros(
+            (4, *self._sent.shape[:2], self._neurons), precision
+        )
+        self._z, self._y, self._weighted, self._counts = np.zeros((4, batch, self._neurons), precision)
+        self._ticks = 0
+        self._bias_y = self._bias_weight = 0.0
+
+    def push(self, x: Array) -> None:
+        settings, neurons = self._module.settings, self._neurons
+        x = settings.checked(x, self._inputs, self._w_in.dtype)
+        if len(x) != len(self._state):
+            raise ValueError(f"the stream has a batch of {len(self._state)}, not {len(x)}")
+        for frame in range(x.shape[1]):
+            drive = kernels.drive_of(np.ascontiguousarray(x[:, frame : frame + 1]), settings.exposure_ticks, self._w_in)
+            margins, spikes = kernels.record(*drive, self._w_rec, self._cells, self._state)
+            sloped = slopes(margins, self._cells[kernels.V_TH, 0], self._module.neurons.surrogate)
+            for t in range(settings.exposure_ticks):
+                given = x[:, frame] == t + 1 if settings.input == "spikes" else x[:, frame]
+                self._tick(given, sloped[:, t, np.newaxis, :neurons], spikes[:, t, :neurons])
+
+    def _tick(self, given: Array, slope: Floats, z: Floats) -> None:
+        alpha, rho, xi = self._cells[[kernels.ALPHA, kernels.RHO, kernels.XI], : self._neurons]
+        beta = math.exp(-1 / self._module.settings.tau_output)
+        self._sent = alpha[0] * self._sent + np.hstack([given, self._z])[..., np.newaxis]
+        eligibility = slope * (self._sent - xi * self._adapted)
+        self._adapted = rho * self._adapted + eligibility
+        self._filtered = beta * self._filtered + eligibility
+        self._for_logits += self._filtered
+        self._for_rates += eligibility
+        self._z, self._y, self._bias_y = z, beta * self._y + z, beta * self._bias_y + 1
+        self._weighted += self._y
+        self._counts += z
+        self._bias_weight += self._bias_y
+        self._ticks += 1
+
+    def outputs(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The module's logits and rates for all that has been pushed. A loss made from them can be run backward."""
+        module, ticks = self._module, self._ticks
+        w_rec = module.w_rec - module.w_rec.diag().diag()
+        weights = torch.vstack([module.w_in, w_rec])
+        nothing = weights - weights.detach()  # but a way for the gradient
+
+        def with_gradient(value: Floats, traces: Floats) -> torch.Tensor:
+            return (
+                torch.from_numpy(value) + torch.einsum("bsn,sn->bn", torch.from_numpy(traces.copy()), nothing)
+            ) / ticks
+
+        weighted = with_gradient(self._weighted, self._for_logits)
+        return module.read_out(weighted, self._bias_weight / ticks), with_gradient(self._counts, self._for_rates)
