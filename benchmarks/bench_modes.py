@@ -13,10 +13,8 @@ os.environ["TQDM_DISABLE"] = "1"
 import numpy as np
 from koma import clustering, oma
 from msgspec.structs import replace
-from pyoma2.algorithms import SSI
-from pyoma2.algorithms.data.run_params import Clustering
-from pyoma2.setup import SingleSetup
 
+import usual_assembly
 from bridges import random_bridge
 from cases import against_peer
 from spanward.dsp.modal import identify
@@ -34,14 +32,7 @@ def ours(values_g):
 
 
 def pyoma2(values_g):
-    setup = SingleSetup(values_g.T, fs=RATE_HZ)
-    algorithm = SSI(name="ssi", method="cov_R", br=40, ordmax=60, step=2, calc_unc=False)
-    setup.add_algorithms(algorithm)
-    setup.run_all()
-    algorithm.add_clustering(Clustering(name="auto", quick="hier_avg"))
-    algorithm.run_clustering("auto")
-    found = algorithm.result.clustering_results["auto"]
-    return list(zip(found.Fn, found.Xi, strict=True))
+    return usual_assembly.modes(values_g.T)
 
 
 def koma(values_g):

@@ -11,8 +11,6 @@ from msgspec.structs import replace
 
 from spanward.detect.baseline import Baseline, KnownMode
 from spanward.detect.evidence import Reading, modal_evidence
-from spanward.detect.intervals import Interval, NodeSignal
-from spanward.detect.survey import survey
 from spanward.times import HOUR_NS, SECOND_NS, from_datetime
 from spanward.wire.messages import NodeHealth, Survey, SurveyedMode
 from spanward_cloud.monitor.structural import StructuralWatch
@@ -21,13 +19,6 @@ from spanward_cloud.training.learn import FALSE_ALARMS_PER_YEAR
 from spanward_cloud.training.trend import MEMORIES_H, fit_trends, limit_for
 
 DATA = Path(os.environ.get("SPANWARD_DATA", Path(__file__).parents[2] / "shared" / "data"))
-
-
-def truss_modes_hz(number):
-    values_g = np.loadtxt(DATA / "truss" / f"test{number}.txt", skiprows=9, dtype=np.float32)[:, 1:].T
-    nodes = [NodeSignal(f"c{n}", "z", 200.0, row[np.newaxis], None, None, 0.0) for n, row in enumerate(values_g)]
-    surveyed, _ = survey(Interval(0, values_g.shape[1] * SECOND_NS // 200, nodes, []), {})
-    return [mode.frequency_hz for mode in surveyed.modes]
 
 
 def _times_ns(file):

@@ -8,6 +8,7 @@ import msgspec
 from spanward.errors import InputError
 from spanward.names import ID_PATTERN, ID_RULE, is_id, require_unique
 from spanward.settings import Broker, Settings, Structure
+from spanward.traces.options import ReadOptions
 from spanward_cloud.settings import CloudSettings
 from spanward_gateway.settings import GatewaySettings
 from spanward_sim.scenario import Scenario
@@ -19,6 +20,7 @@ class Config(Settings, frozen=True):
     structures: tuple[Structure, ...] = ()
     gateway: GatewaySettings = GatewaySettings()
     cloud: CloudSettings = CloudSettings()
+    recordings: ReadOptions = ReadOptions()
     sim: Scenario = Scenario()
 
     def __post_init__(self) -> None:

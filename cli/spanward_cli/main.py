@@ -10,11 +10,13 @@ from spanward.errors import InputError
 
 _COMMANDS = (
     "demo", "inspect", "modes", "commission", "train", "evaluate", "compare", "sweep", "replay",
-    "init", "sim", "gateway", "cloud", "doctor", "user", "grafana", "report", "fetch", "backup", "restore", "rebuild",
+    "init", "sim", "gateway", "cloud", "doctor", "user", "grafana", "report", "export", "fetch", "backup", "restore",
+    "rebuild",
 )  # fmt: skip
 _CLOUD_EXTRA = {
     "amqtt", "apprise", "argon2", "charset_normalizer", "dateutil", "fastapi", "grafana_client", "influxdb_client",
-    "jinja2", "plotly", "pyarrow", "torch", "urllib3", "uvicorn",
+    "h5py", "jinja2", "nptdms", "pymseed", "python_calamine", "pyuff",
+    "plotly", "pyarrow", "torch", "urllib3", "uvicorn",
 }  # fmt: skip
 
 app = typer.Typer(

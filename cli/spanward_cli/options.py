@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from msgspec.structs import asdict
 
 from spanward.errors import InputError
 from spanward.times import DAY_NS, from_iso
@@ -19,9 +20,19 @@ class DateOrder(StrEnum):
     MDY = "mdy"
 
 
-Paths = Annotated[list[Path], typer.Argument(metavar="PATH", help="CSV or Parquet files, or folders of them.")]
-Healthy = Annotated[list[Path], typer.Option(help="A file or folder from the healthy structure. May be repeated.")]
-Damaged = Annotated[list[Path], typer.Option(help="A file or folder from the damaged structure. May be repeated.")]
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH", help="Recordings, or folders of them.")]
+Healthy = Annotated[
+    list[Path] | None, typer.Option(help="A file or folder from the healthy structure. May be repeated.")
+]
+Damaged = Annotated[
+    list[Path] | None, typer.Option(help="A file or folder from the damaged structure. May be repeated.")
+]
+Manifest = Annotated[
+    Path | None, typer.Option(help="Instead of those two: a table of file, state, time and temperature.")
+]
+HealthyStates = Annotated[
+    list[str] | None, typer.Option("--healthy-state", help="A state of the manifest that is healthy. May be repeated.")
+]
 ModelOut = Annotated[Path, typer.Option("--out", help="The model file to write.", dir_okay=False)]
 ConfigFile = Annotated[Path | None, typer.Option("--config", help="The site's TOML file.")]
 ReportFile = Annotated[Path | None, typer.Option("--report", help="Write a self-contained HTML page.", dir_okay=False)]
@@ -38,10 +49,10 @@ Settings = Annotated[
 Seed = Annotated[int, typer.Option(help="The same seed and data give the same model.", min=0, max=2**32)]
 
 
-def settings_of(given: list[str] | None) -> dict[str, object]:
+def pairs_of(given: list[str] | None, option: str = "--set") -> dict[str, Any]:
     if not all("=" in each for each in given or ()):
-        raise InputError("--set takes KEY=VALUE")
-    return {key.strip(): value.strip() for key, _, value in (each.partition("=") for each in given or ())}
+        raise InputError(f"{option} takes two things joined by =")
+    return {key.strip(): value.strip() for key, _, value in (each.rpartition("=") for each in given or ())}
 
 
 def period_ns(since: str | None, until: str | None) -> tuple[int, int]:
@@ -56,22 +67,48 @@ def period_ns(since: str | None, until: str | None) -> tuple[int, int]:
 def _read_options(
     rate: Annotated[float | None, typer.Option(help="In Hz, for files with no time column.")] = None,
     unit: Annotated[str | None, typer.Option(help="g, mg or m/s2, for columns that name no unit.")] = None,
+    scale: Annotated[float | None, typer.Option(help="So many g, or of --unit, in one count or volt.")] = None,
+    range_g: Annotated[float | None, typer.Option("--range", help="In g: where the sensors clip.")] = None,
     timezone: Annotated[str | None, typer.Option(help="Such as Europe/Rome, for times that name no zone.")] = None,
     date_order: Annotated[DateOrder | None, typer.Option(help="For dates such as 01/02/2024.")] = None,
+    channel: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN=NAME",
+            help="Read a column, by name or number, as n1_z, time or temperature; as nothing, to leave it out.",
+        ),
+    ] = None,
+    temperature: Annotated[list[Path] | None, typer.Option(help="A separate file of times and temperatures.")] = None,
+    node_from_name: Annotated[bool, typer.Option("--node-from-name", help="Each file's name gives its node.")] = False,
+    config_file: ConfigFile = None,
 ) -> ReadOptions:
-    return ReadOptions(rate, unit, timezone, date_order.value if date_order else None)
+    """What is given here goes before the config's [recordings]."""
+    base = ReadOptions()
+    if config_file:
+        from spanward_cli.config import load_config
+
+        base = load_config(config_file).recordings
+    given = {"rate_hz": rate, "unit": unit, "scale": scale, "range_g": range_g, "timezone": timezone}
+    own: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    own |= {"date_order": date_order.value} if date_order else {}
+    own |= {
+        "temperature": tuple(temperature or base.temperature),
+        "node_from_name": node_from_name or base.node_from_name,
+    }
+    own["channels"] = base.channels | pairs_of(channel, "--channel")
+    return ReadOptions(**asdict(base) | own)
 
 
 def reads_recordings(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options above. They reach it as one, its first argument."""
     shared = inspect.signature(_read_options).parameters
-    own = list(inspect.signature(command).parameters.values())[1:]
+    _, *own = inspect.signature(command).parameters.items()
 
     def run(**given: Any) -> None:
-        command(_read_options(**{name: given.pop(name) for name in shared}), **given)
+        command(_read_options(**{name: given[name] for name in shared}), **{name: given[name] for name, _ in own})
 
     run.__doc__ = command.__doc__
-    parameters = [*own, *shared.values()]
+    parameters = list((dict(own) | dict(shared)).values())
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return run

@@ -5,8 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from spanward.errors import InputError
+from spanward.traces.manifest import read_manifest
 from spanward.traces.options import ReadOptions
-from spanward.traces.recording import Recording
+from spanward.traces.recording import Listed, Recording
+from spanward.traces.trace import MIN_RATE_HZ
 from spanward_cli.terminal import print_notes, progress_bars
 
 
@@ -16,9 +19,25 @@ class Reading:
     bar: Callable[[str], Callable[[float], None]]
     opened: list[Recording] = field(default_factory=list)
 
-    def open(self, paths: Sequence[Path], title: str = "Reading") -> Recording:
-        self.opened.append(Recording(paths, self.options, self.bar(title)))
+    def open(
+        self, paths: Sequence[Path | Listed], title: str = "Reading", least_rate_hz: float = MIN_RATE_HZ
+    ) -> Recording:
+        self.opened.append(Recording(paths, self.options, self.bar(title), least_rate_hz))
         return self.opened[-1]
+
+    def labelled(
+        self,
+        healthy: list[Path] | None,
+        damaged: list[Path] | None,
+        manifest: Path | None,
+        healthy_states: list[str] | None,
+    ) -> tuple[Recording, Recording]:
+        if not (bool(healthy) == bool(damaged) != bool(manifest)):
+            raise InputError("give --healthy and --damaged, or else --manifest")
+        classes = (
+            read_manifest(manifest, self.options, healthy_states or ()) if manifest else (healthy or [], damaged or [])
+        )
+        return self.open(classes[0], "Reading healthy"), self.open(classes[1], "Reading damaged")
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Traces through the gateway's `Pipeline` and the cloud's `Monitor`, with nothing in between."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from spanward.detect.model import Model
@@ -52,8 +52,10 @@ def replay(
     model: Model | None = None,
     threshold_g: float | None = None,
     onlooker: Onlooker | None = None,
+    on_event: Callable[[Event, Monitor], None] = lambda event, judge: None,
+    structure: str = "replay",
 ) -> Replay:
-    outcome = Replay(Monitor("replay", model.id if model else None))
+    outcome = Replay(Monitor(structure, model.id if model else None))
 
     def counted() -> Iterator[Trace]:
         for trace in traces:
@@ -62,9 +64,9 @@ def replay(
             yield trace
 
     for event in events_of(counted(), Pipeline(model, threshold_g, onlooker=onlooker)):
-        outcome.alarms |= {
-            alarm.id: alarm for alarm in outcome.monitor.weigh(event, model, outcome.monitor.is_late(event))
-        }
+        late = outcome.monitor.is_late(event)
+        outcome.alarms |= {alarm.id: alarm for alarm in outcome.monitor.weigh(event, model, late)}
+        on_event(event, outcome.monitor.aside if late and outcome.monitor.aside else outcome.monitor)
         if isinstance(event, Result):
             outcome.windows += 1
             outcome.verdicts += event.verdict is not None

@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from spanward.wire.client import Link, Received
 from spanward.wire.messages import GatewayStatus, Served, encode
 from spanward.wire.refusals import Refusals
 from spanward_gateway.cap import make_room
+from spanward_gateway.json_nodes import JsonNodes
 from spanward_gateway.models import SignedModels
 from spanward_gateway.outbox import Outbox
 from spanward_gateway.receipts import Receipts
@@ -74,11 +75,12 @@ class _Gateway:
         self._from_cloud: deque[Received] = deque()
         self._hurried = False
         self._committed_s = self._status_s = -math.inf
+        self._json = [JsonNodes(own) for own in settings.json]
         patterns = served or ("+",)
         self._nodes = Link(
             broker,
             users.intake(settings.id),
-            [topics.frame(structure, "+") for structure in patterns],
+            [topics.frame(structure, "+") for structure in patterns] + [own.subscription for own in self._json],
             largest_bytes=frames.LARGEST_BYTES,
             admit=self._throttle.admits,
             backlog=True,
@@ -112,7 +114,7 @@ class _Gateway:
         arrived = [] if self._problem else self._nodes.take()
         for message in arrived:
             try:
-                self._on_frame(message, now_s)
+                self._on_node(message, now_s)
             except InputError as error:
                 self._refusals.add(message.topic, error)
         try:
@@ -132,18 +134,25 @@ class _Gateway:
             self._send(now_s)
         return bool(arrived)
 
-    def _on_frame(self, message: Received, now_s: float) -> None:
-        name, node = topics.parse(message.topic).ids
+    def _on_node(self, message: Received, now_s: float) -> None:
+        if foreign := next((own for own in self._json if own.matches(message.topic)), None):
+            for name, frame in foreign.take(*message, now_s, time.time_ns()):
+                self._take(name, frame, frames.encode_frame(frame), now_s)
+            return
+        name, node = topics.parse_frame(message.topic)
         frame = frames.decode_frame(message.payload)
         if frame.trace.node != node:
             raise InputError(f"node {node} is posing as node {frame.trace.node}")
+        self._take(name, frame, message.payload, now_s)
+
+    def _take(self, name: str, frame: frames.Frame, payload: bytes, now_s: float) -> None:
         if self._served and name not in self._served:  # the broker remembers subscriptions of an earlier config
             return
         station, receipts, _ = self._structure(name)
-        is_new = node not in station.pipeline.state.nodes
+        is_new = frame.trace.node not in station.pipeline.state.nodes
         if is_new and self._node_count >= MAX_NODES_IN_ALL:
             raise InputError(f"a gateway can serve at most {MAX_NODES_IN_ALL} nodes")
-        place = station.take(frame, message.payload)
+        place = station.take(frame, payload)
         if place is Place.NEXT:
             self._frames += 1
             self._node_count += is_new
@@ -192,6 +201,9 @@ class _Gateway:
 
     def _commit(self, now_s: float, everything: bool = False) -> None:
         self._committed_s, self._hurried = now_s, False
+        for name, frame in (late for own in self._json for late in own.overdue(math.inf if everything else now_s)):
+            with suppress(InputError):  # a limit, which the node's next frame will meet too
+                self._take(name, frame, frames.encode_frame(frame), now_s)
         with self._outbox.transaction():
             written = [structure.station.write(now_s, everything) for structure in self._structures.values()]
             make_room(self._outbox, self._settings.outbox_mb * 1e6, self._settings.id)

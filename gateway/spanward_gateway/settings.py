@@ -7,6 +7,44 @@ from msgspec import Meta
 
 from spanward.names import Id
 from spanward.settings import Broker, Positive, Settings
+from spanward.traces.columns import acceleration_unit_g
+from spanward.traces.trace import MAX_RATE_HZ, MIN_RATE_HZ
+
+
+class JsonSettings(Settings, frozen=True):
+    """Fields are named by their path, such as 'data.accel.2'."""
+
+    topic: str  # levels may be {structure}, {node} or +
+    rate_hz: Annotated[float, Meta(ge=MIN_RATE_HZ, le=MAX_RATE_HZ)]
+    structure: Id | None = None  # unless the topic has it
+    node: str = "node"  # the field, unless the topic has it
+    x: str | None = None
+    y: str | None = None
+    z: str | None = None
+    time: str | None = None  # of the first sample; None: stamped on arrival
+    temperature: str | None = None
+    unit: str | None = None
+    scale_g: Annotated[float, Meta(ge=1e-12, le=1)] | None = None  # instead, if the samples are counts
+    range_g: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+    jitter_s: Annotated[float, Meta(ge=0, le=0.05)] = 0.005  # a stamp further than this from its place is a gap
+
+    def __post_init__(self) -> None:
+        levels = self.topic.split("/")
+        named = [level for level in levels if set(level) & set("{}+#") and level != "+"]
+        if not self.topic or not set(named) <= {"{structure}", "{node}"} or len(set(named)) < len(named):
+            raise ValueError("each level of topic is plain text, {structure}, {node} or +")
+        if ("{structure}" in levels) == bool(self.structure):
+            raise ValueError("give the structure either as {structure} in topic, or as structure")
+        if not self.axes or bool(self.scale_g) == bool(self.unit_g):
+            raise ValueError("name a field for x, y or z, and give either unit (g, mg or m/s2) or scale_g")
+
+    @property
+    def axes(self) -> str:
+        return "".join(axis for axis in "xyz" if getattr(self, axis))
+
+    @property
+    def unit_g(self) -> float:
+        return acceleration_unit_g(self.unit or "") or 0.0
 
 
 class GatewaySettings(Settings, frozen=True):
@@ -17,6 +55,7 @@ class GatewaySettings(Settings, frozen=True):
     outbox_mb: Positive = 2000.0
     node_kb_per_s: Positive = 1000.0
     cloud_key_file: Path | None = None  # None: where a cloud with the same data_dir puts it
+    json: tuple[JsonSettings, ...] = ()
     threshold_g: Annotated[float, Meta(gt=0, le=100)] | None = None  # None: follow each node's noise
 
     @property

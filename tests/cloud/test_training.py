@@ -141,12 +141,6 @@ def test_a_trend_separates_slope_wander_and_noise():
     )
 
 
-@pytest.mark.parametrize("number", [1, 2, 3])
-def test_the_truss_shows_its_known_peaks(data, number):
-    found = np.array(measured.truss_modes_hz(number))
-    assert all(np.abs(found / known - 1).min() < 0.015 for known in (2.73, 4.49, 18.0))
-
-
 def test_the_mast_stays_quiet_in_its_hot_third_week_and_shows_a_drop(data):
     healthy, lowered = measured.mast_third_week(), measured.mast_third_week(0.02)
     assert (healthy["alarm_after_h"], healthy["share_judged"] > 0.9) == (None, True)

@@ -38,7 +38,7 @@ def test_a_bad_config_gets_one_message(tmp_path, complaint):
     ("arguments", "complaint"),
     [
         ("inspect nowhere.csv", "nowhere.csv does not exist"),
-        ("replay notes.txt --json", "notes.txt: no header"),
+        ("replay notes.txt --json", "notes.txt: no rows of numbers"),
         ("replay good.csv --model notes.txt", "not a usable Spanward model"),
         ("replay good.csv --report notes.txt/report.html", "notes.txt"),
         ("commission good.csv --out model", "too little data"),

@@ -45,6 +45,7 @@ SAME = {
     "clean": text(),
     "semicolons and decimal commas": text().replace(",", ";").replace(".", ","),
     "tabs": text().replace(",", "\t"),
+    "aligned with spaces": text().replace(",", "   "),
     "spaces after commas": text().replace(",", ", "),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in text().splitlines()),
     "crlf": text().replace("\n", "\r\n"),
@@ -65,6 +66,7 @@ SAME = {
     "another zone": text(lambda t: t.astimezone(ZoneInfo("Asia/Tokyo")).isoformat()),
     "date beside time": text(lambda t: f"{t:%d.%m.%Y,%H:%M:%S.%f}", "Date,Time,n1_z [g],temperature"),
     "whole seconds": text(lambda t: f"{t:%Y-%m-%d %H:%M:%S}"),
+    "spreadsheet days": text(lambda t: repr(t.timestamp() / 86400 + 25569)),
     "epoch seconds": text(lambda t: f"{t.timestamp():.2f}"),
     "epoch milliseconds": text(lambda t: round(t.timestamp() * 1000)),
 }
@@ -91,7 +93,7 @@ REFUSED = {
     "no acceleration": text(header="time,force [kN],temperature"),
     "decimal commas": text(value=lambda g: f"{g}".replace(".", ",")),
     "is empty": "",
-    "no header": "time,n1_z [g]\n",
+    "no rows of numbers": "time,n1_z [g]\n",
     "cannot be read": b"PAR1 but no more",
     "Save it as CSV": bytes(range(256)) * 9,
 }

@@ -5,15 +5,17 @@ import typer
 
 from spanward.errors import InputError
 from spanward.traces.options import ReadOptions
-from spanward_cli.options import Damaged, Healthy, Json, ReportFile, reads_recordings
+from spanward_cli.options import Damaged, Healthy, HealthyStates, Json, Manifest, ReportFile, reads_recordings
 from spanward_cli.terminal import print_json, print_table
 
 
 @reads_recordings
 def run(
     read: ReadOptions,
-    healthy: Healthy,
-    damaged: Damaged,
+    healthy: Healthy = None,
+    damaged: Damaged = None,
+    manifest: Manifest = None,
+    healthy_states: HealthyStates = None,
     only: Annotated[
         list[str] | None,
         typer.Option(
@@ -36,7 +38,7 @@ def run(
     if not chosen:
         raise InputError(f"--only matches none of: {'; '.join(dict.fromkeys(entry.name for entry in entries()))}")
     with reading(read) as files:
-        recordings = files.open(healthy, "Reading healthy"), files.open(damaged, "Reading damaged")
+        recordings = files.labelled(healthy, damaged, manifest, healthy_states)
         standings = compare(*recordings, chosen, seeds, steps, files.bar(f"Training {len(chosen)} models"))
     if report:
         write_comparison(report, standings, recordings[0].notes + recordings[1].notes)
@@ -44,5 +46,12 @@ def run(
         print_json({"models": [*map(asdict, standings)]})
         return
     print_table(HEADINGS, map(cells, standings))
+    if states := list(standings[0].called_damaged):
+        print("\nCalled damaged, by state:")
+        shares = (
+            (s.preset, s.model, *(f"{s.called_damaged.get(state, float('nan')):.0%}" for state in states))
+            for s in standings
+        )
+        print_table(("Preset", "Model", *states), shares)
     print("MCC is of single windows in the last fifth of each recording. EMAC is the cost of one inference.")
     print(f"Plot: {report}" if report else "--report FILE.html plots one against the other.")

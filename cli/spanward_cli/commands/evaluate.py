@@ -5,16 +5,18 @@ import typer
 
 from spanward.errors import InputError
 from spanward.traces.options import ReadOptions
-from spanward_cli.options import Damaged, Healthy, Json, reads_recordings
-from spanward_cli.terminal import print_json, print_notes
+from spanward_cli.options import Damaged, Healthy, HealthyStates, Json, Manifest, reads_recordings
+from spanward_cli.terminal import print_json, print_notes, print_table
 
 
 @reads_recordings
 def run(
     read: ReadOptions,
     model_file: Annotated[Path, typer.Argument(metavar="FILE", help="The model.")],
-    healthy: Healthy,
-    damaged: Damaged,
+    healthy: Healthy = None,
+    damaged: Damaged = None,
+    manifest: Manifest = None,
+    healthy_states: HealthyStates = None,
     as_json: Json = False,
 ) -> None:
     """Score a model's verdicts on single windows, with no smoothing."""
@@ -23,14 +25,18 @@ def run(
     from spanward.detect.model_file import load_model
     from spanward_cli.reading import reading
     from spanward_cli.replaying import results_of
-    from spanward_cloud.training.scoring import Confusion
+    from spanward_cloud.training.scoring import Confusion, called_damaged
 
     model = load_model(model_file)
     provenance = model.description.provenance
-    scores, notes = [], []
+    scores, states, notes = [], [], []
     with reading(read) as files:
-        for name, paths, seen in (("healthy", healthy, provenance.healthy), ("damaged", damaged, provenance.damaged)):
-            results = list(results_of(files.open(paths, f"Judging {name}"), model))
+        recordings = files.labelled(healthy, damaged, manifest, healthy_states)
+        for name, recording, seen in zip(
+            ("healthy", "damaged"), recordings, (provenance.healthy, provenance.damaged), strict=True
+        ):
+            results = list(results_of(recording, model))
+            states += [recording.state_at(result.start_ns) for result in results]
             if not results:
                 raise InputError(
                     f"no window of the {name} recording passes the threshold, so there is nothing to score"
@@ -41,6 +47,10 @@ def run(
                     f"the {name} recording's times overlap the training's; if it is the same data, this flatters"
                 )
     confusion = Confusion.of(*scores)
+    by_state = [
+        {"state": state, "verdicts": states.count(state), "called_damaged": share}
+        for state, share in called_damaged(np.array(states), np.concatenate(scores)).items()
+    ]
     if as_json:
         counts = {
             "healthy": confusion.healthy,
@@ -54,6 +64,7 @@ def run(
                 "accuracy": confusion.accuracy,
                 "verdicts": confusion.verdicts,
                 **counts,
+                "states": by_state,
                 "notes": notes,
             }
         )
@@ -64,3 +75,8 @@ def run(
         f"Called damaged: {confusion.found:,} of {confusion.damaged:,} damaged, "
         f"{confusion.false_alarms:,} of {confusion.healthy:,} healthy."
     )
+    if by_state:
+        print_table(
+            ("state", "windows", "called damaged"),
+            ((s["state"], s["verdicts"], f"{s['called_damaged']:.1%}") for s in by_state),
+        )

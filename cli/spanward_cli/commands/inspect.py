@@ -11,17 +11,52 @@ def run(read: ReadOptions, paths: Paths, as_json: Json = False) -> None:
     from spanward_cli.reading import reading
 
     with reading(read) as files:
-        recording = files.open(paths)
+        recording = files.open(paths, least_rate_hz=0)
         channels = summarise(recording)
     start_ns, end_ns = min(c.start_ns for c in channels), max(c.end_ns for c in channels)
     if as_json:
-        keys = ("node", "axis", "rate_hz", "samples", "rms_g", "peak_g", "mean_g", "gaps")
+        keys = (
+            "node",
+            "axis",
+            "rate_hz",
+            "samples",
+            "rms_g",
+            "peak_g",
+            "mean_g",
+            "gaps",
+            "missing_s",
+            "glitches",
+            "clipped",
+            "temperature_c",
+        )
         listed = [{key: getattr(channel, key) for key in keys} for channel in channels]
-        print_json({"channels": listed, "start": iso(start_ns), "end": iso(end_ns), "notes": recording.notes})
+        print_json(
+            {
+                "channels": listed,
+                "columns": recording.understood,
+                "start": iso(start_ns),
+                "end": iso(end_ns),
+                "notes": recording.notes,
+            }
+        )
         return
-    print(f"From {readable(start_ns)} to {readable(end_ns)}")
+    print_table(("column", "read as"), recording.understood.items())
+    print(f"\nFrom {readable(start_ns)} to {readable(end_ns)}")
     print_table(
-        ("node", "axis", "rate (Hz)", "samples", "length", "gaps", "RMS (mg)", "peak (mg)", "mean (g)"),
+        (
+            "node",
+            "axis",
+            "rate (Hz)",
+            "samples",
+            "length",
+            "gaps",
+            "glitches",
+            "clipped",
+            "RMS (mg)",
+            "peak (mg)",
+            "mean (g)",
+            "°C",
+        ),
         (
             (
                 c.node,
@@ -29,10 +64,13 @@ def run(read: ReadOptions, paths: Paths, as_json: Json = False) -> None:
                 f"{c.rate_hz:g}",
                 f"{c.samples:,}",
                 readable_duration(c.duration_s),
-                c.gaps,
+                f"{c.gaps} ({readable_duration(c.missing_s)})" if c.gaps else 0,
+                c.glitches,
+                c.clipped,
                 f"{1000 * c.rms_g:.3f}",
                 f"{1000 * c.peak_g:.2f}",
                 f"{c.mean_g:.4f}",
+                "–" if c.temperature_c is None else f"{c.temperature_c:.1f}",
             )
             for c in channels
         ),

@@ -1,11 +1,13 @@
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from spanward.errors import InputError
 from spanward.traces.options import ReadOptions
-from spanward_cli.options import Json, Paths, ReportFile, reads_recordings
+from spanward_cli.options import ConfigFile, Json, Paths, ReportFile, reads_recordings
 from spanward_cli.terminal import print_json
 
 
@@ -16,27 +18,47 @@ def run(
     model_file: Annotated[Path | None, typer.Option("--model", help="Without one, windows get no verdict.")] = None,
     report: ReportFile = None,
     threshold: Annotated[float | None, typer.Option(help="A fixed trigger threshold, as RMS in g.")] = None,
+    into: Annotated[
+        str | None,
+        typer.Option(metavar="STRUCTURE", help="Also load it into the record of the config's cloud, paging nobody."),
+    ] = None,
+    config_file: ConfigFile = None,
     as_json: Json = False,
 ) -> None:
     """Run recordings through the gateway's and the cloud's own logic."""
     from spanward.detect.model_file import load_model
+    from spanward.names import ID_RULE, is_id
     from spanward.times import readable
+    from spanward.traces import Trace
     from spanward_cli.reading import reading
     from spanward_cli.replaying import replay
 
     if threshold is not None and not 0 < threshold <= 100:
         raise InputError(f"--threshold must be above 0 and at most 100 g, not {threshold:g}")
     model = load_model(model_file) if model_file else None
-    with reading(read) as files:
+    if into and not is_id(into):
+        raise InputError(f"--into must be {ID_RULE}")
+    with reading(read) as files, ExitStack() as stack:
         recording = files.open(paths, "Replaying")
+        traces: Iterable[Trace] = recording
+        hooks: dict[str, Any] = {}
+        if into:
+            from spanward_cli.config import load_config
+            from spanward_cloud.store.history import History
+            from spanward_cloud.store.record import Record
+
+            history = History(stack.enter_context(closing(Record(load_config(config_file).cloud_dir))), into, model)
+            traces, hooks = history.keeping(traces), {"on_event": history.see, "structure": into}
         if report:
             from spanward_cli.reports.replay import ReplayReport
 
             page = ReplayReport(model)
-            outcome = replay(page.watching(recording), model, threshold, page.see_window)
+            traces, hooks["onlooker"] = page.watching(traces), page.see_window
+        outcome = replay(traces, model, threshold, **hooks)
+        if into:
+            history.finish(outcome.alarms.values())
+        if report:
             page.write(report, paths, outcome, recording.notes)
-        else:
-            outcome = replay(recording, model, threshold)
     status = outcome.monitor.status()
     if as_json:
         print_json(
@@ -68,3 +90,5 @@ def run(
     print(f"At the end: {status.state}" + ("." if status.state == "alarm" else f" ({status.reason})."))
     if report:
         print(f"Report: {report}")
+    if into:
+        print(f"It is in the record of {into}. List that structure in the config to see it in the console.")

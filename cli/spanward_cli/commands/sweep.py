@@ -4,7 +4,17 @@ from typing import Annotated
 import typer
 
 from spanward.traces.options import ReadOptions
-from spanward_cli.options import Damaged, Healthy, Json, Seed, Settings, reads_recordings, settings_of
+from spanward_cli.options import (
+    Damaged,
+    Healthy,
+    HealthyStates,
+    Json,
+    Manifest,
+    Seed,
+    Settings,
+    pairs_of,
+    reads_recordings,
+)
 from spanward_cli.terminal import print_json, print_table
 
 _SHOWN = 5
@@ -13,8 +23,10 @@ _SHOWN = 5
 @reads_recordings
 def run(
     read: ReadOptions,
-    healthy: Healthy,
-    damaged: Damaged,
+    healthy: Healthy = None,
+    damaged: Damaged = None,
+    manifest: Manifest = None,
+    healthy_states: HealthyStates = None,
     out: Annotated[Path, typer.Option(help="A line for each result. Run it again to resume.", dir_okay=False)] = Path(
         "sweep.jsonl"
     ),
@@ -29,9 +41,9 @@ def run(
     from spanward_cli.reading import reading
     from spanward_cloud.training.sweep import grid, sweep
 
-    recipes = list(dict.fromkeys(grid(**settings_of(settings))))
+    recipes = list(dict.fromkeys(grid(**pairs_of(settings))))
     with reading(read) as files:
-        recordings = files.open(healthy, "Reading healthy"), files.open(damaged, "Reading damaged")
+        recordings = files.labelled(healthy, damaged, manifest, healthy_states)
         rows, winner = sweep(*recordings, recipes, sample, seed, out, files.bar("Training"))
     if as_json:
         print_json({"tried": len(rows), "best": msgspec.to_builtins(rows[0]), "test_mcc": winner.test.mcc})

@@ -3,15 +3,28 @@ from typing import Annotated
 import typer
 
 from spanward.traces.options import ReadOptions
-from spanward_cli.options import Damaged, Healthy, Json, ModelOut, Seed, Settings, reads_recordings, settings_of
+from spanward_cli.options import (
+    Damaged,
+    Healthy,
+    HealthyStates,
+    Json,
+    Manifest,
+    ModelOut,
+    Seed,
+    Settings,
+    pairs_of,
+    reads_recordings,
+)
 
 
 @reads_recordings
 def run(
     read: ReadOptions,
-    healthy: Healthy,
-    damaged: Damaged,
     out: ModelOut,
+    healthy: Healthy = None,
+    damaged: Damaged = None,
+    manifest: Manifest = None,
+    healthy_states: HealthyStates = None,
     preset: Annotated[
         str, typer.Option(help="How windows become coefficients: bands, thesis-150, thesis-50, T50-W05, waveform, …")
     ] = "bands",
@@ -28,9 +41,9 @@ def run(
     from spanward_cloud.training.learn import train
     from spanward_cloud.training.recipe import Recipe
 
-    recipe = Recipe.of({"preset": preset, "network": network, "encoding": encoding} | settings_of(settings))
+    recipe = Recipe.of({"preset": preset, "network": network, "encoding": encoding} | pairs_of(settings))
     with reading(read) as files:
-        recordings = files.open(healthy, "Reading healthy"), files.open(damaged, "Reading damaged")
+        recordings = files.labelled(healthy, damaged, manifest, healthy_states)
         model = train(*recordings, recipe, seed=seed, on_progress=files.bar("Training the network"))
     save_model(model, out)
     print_model(model, out, as_json)

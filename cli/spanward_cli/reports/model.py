@@ -51,6 +51,7 @@ def print_model(model: Model, path: Path, as_json: bool) -> None:
                 "extrapolated_false_alarms_per_year": provenance.false_alarms_per_year,
                 "held_out_mcc": provenance.held_out_mcc,
                 "held_out_windows": provenance.held_out_windows,
+                "called_damaged": provenance.called_damaged,
                 "lsnn_is_a_witness": bool(described.responses),
             }
         )
@@ -90,6 +91,10 @@ def print_model(model: Model, path: Path, as_json: bool) -> None:
         f"LSNN: MCC {provenance.held_out_mcc:.2f} against {against}, "
         f"on {provenance.held_out_windows:,} later windows held out."
     )
+    if provenance.called_damaged:
+        print_table(
+            ("state", "called damaged"), ((s, f"{share:.1%}") for s, share in provenance.called_damaged.items())
+        )
     if not described.responses:
         print("That is too weak to count, so the LSNN will raise no alarm. The modes still can.")
     if provenance.damaged:

@@ -63,9 +63,17 @@ def _brokers(config: Config) -> dict[str, tuple[Broker, dict[str, Rights]]]:
             lower = brokers.setdefault(f"broker-{gateway}", (config.mqtt, defaultdict(Rights)))[1]
         lower[users.intake(gateway)].reads.add(topics.frame(structure.id, "+"))
         lower[users.intake(gateway)].writes.add(topics.receipt(structure.id, "+"))
+        foreign = [
+            own.topic.replace("{structure}", structure.id)
+            for own in config.gateway.json
+            if own.structure in (None, structure.id)
+        ]
+        lower[users.intake(gateway)].reads |= {topic.replace("{node}", "+") for topic in foreign}
         for node in structure.nodes:
             own = structure.id, node
-            lower[users.node(*own)] = Rights({topics.receipt(*own)}, {topics.frame(*own)})
+            lower[users.node(*own)] = Rights(
+                {topics.receipt(*own)}, {topics.frame(*own), *(topic.replace("{node}", node) for topic in foreign)}
+            )
     for _, rights in brokers.values():
         rights[users.DOCTOR] = Rights({topics.ping("+")}, {topics.ping("+")})
     return brokers

@@ -24,7 +24,7 @@ def evidence(record: Record, alarm: Alarm, others: list[str]) -> bytes | None:
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bundle:
         for (node, axes), own in groupby(traces, key=lambda trace: (trace.node, trace.axes)):
             with bundle.open(f"{node}_{axes}.csv", "w") as file:
-                pyarrow.csv.write_csv(native_table([list(own)]), file)
+                pyarrow.csv.write_csv(native_table([list(own)], exact=True), file)
     return content.getvalue() if traces else None
 
 

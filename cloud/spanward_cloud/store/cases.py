@@ -83,6 +83,12 @@ class Cases:
                     self._step(case, now_ns, SYSTEM, Action.SHELVE, f"Maintenance: {window.note}", window.until_ns)
                     break
 
+    def file_away(self, alarm: Alarm, now_ns: int) -> None:
+        """An alarm of a past recording is closed from the start, so nobody is told of it."""
+        if self.get(alarm.id) is None:
+            case = Case(alarm, alarm.finding.size, Stage.CLOSED)
+            self._save(case, now_ns, SYSTEM, Action.CLOSE, "It was found in a recording that was loaded as history.")
+
     def act(
         self,
         case: Case,

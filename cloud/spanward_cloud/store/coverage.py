@@ -17,14 +17,16 @@ class Fit(IntEnum):
 
 
 def cover(
-    database: sqlite3.Connection, structure: str, frames: Iterable[Frame], latest_ns: int
+    database: sqlite3.Connection, structure: str, frames: Iterable[Frame], latest_ns: int, keep_misdated: bool
 ) -> Iterator[tuple[Fit, Frame]]:
     """Note the frames as held, and yield those that are new. Nothing can have been recorded after `latest_ns`."""
     for run in runs(frames):
-        yield from _cover(database, structure, run, latest_ns)
+        yield from _cover(database, structure, run, latest_ns, keep_misdated)
 
 
-def _cover(database: sqlite3.Connection, structure: str, run: list[Frame], latest_ns: int) -> list[tuple[Fit, Frame]]:
+def _cover(
+    database: sqlite3.Connection, structure: str, run: list[Frame], latest_ns: int, keep_misdated: bool
+) -> list[tuple[Fit, Frame]]:
     head, tail = run[0], run[-1]
     first, last = head.sequence, tail.sequence
     start_ns, end_ns = min(f.trace.start_ns for f in run), max(f.trace.end_ns for f in run)
@@ -42,7 +44,9 @@ def _cover(database: sqlite3.Connection, structure: str, run: list[Frame], lates
     touches = _collide(overlap_ns, head.trace)
     if len(run) > 1 and (misdated or touches or any(row["first"] <= last and first <= row["last"] for row in own)):
         halves = run[: len(run) // 2], run[len(run) // 2 :]
-        return [placed for half in halves for placed in _cover(database, structure, half, latest_ns)]
+        return [placed for half in halves for placed in _cover(database, structure, half, latest_ns, keep_misdated)]
+    if misdated and not keep_misdated:
+        return []
     for row in own:
         if row["misdated"] == misdated and (row["last"] == head.sequence - 1 or row["first"] == tail.sequence + 1):
             database.execute("DELETE FROM coverage WHERE rowid = ?", (row["rowid"],))

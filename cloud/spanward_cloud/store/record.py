@@ -57,15 +57,17 @@ class Record:
         if structure not in known:
             raise InputError(f"the record has no structure '{structure}'. It has: {', '.join(known) or 'none yet'}")
 
-    def add_frames(self, structure: str, frames: list[Frame], packed: bytes, latest_ns: int) -> None:
+    def add_frames(
+        self, structure: str, frames: list[Frame], packed: bytes | None, latest_ns: int, keep_misdated: bool = True
+    ) -> None:
         """Repeats are left out."""
         new: dict[Fit, list[Frame]] = defaultdict(list)
-        for fit, frame in cover(self.database, structure, frames, latest_ns):
+        for fit, frame in cover(self.database, structure, frames, latest_ns, keep_misdated):
             new[fit].append(frame)
         for fit, own in new.items():
             traces = [frame.trace for frame in own]
             extent = sum(map(len, traces)), min(t.start_ns for t in traces), max(t.end_ns for t in traces)
-            body = packed if len(own) == len(frames) else pack(own)
+            body = packed if packed and len(own) == len(frames) else pack(own)
             self.database.execute("INSERT INTO packs VALUES (NULL, ?, ?, ?, ?, ?, ?)", (structure, fit, *extent, body))
 
     def add_gap(self, structure: str, gap: Gap) -> None:
@@ -86,6 +88,13 @@ class Record:
                 execute("INSERT INTO jolts VALUES (NULL, ?, ?, ?, ?, ?, ?)", (structure, *astuple(event)))
             case Survey():
                 add_survey(self.database, event, judge, model, aside)
+
+    def has_event(self, structure: str, event: Event) -> bool:
+        table = "trend" if isinstance(event, Survey) else "results" if isinstance(event, Result) else "jolts"
+        rows = self.database.execute(
+            f"SELECT * FROM {table} WHERE structure = ? AND end_ns = ?", (structure, event.end_ns)
+        )
+        return any(isinstance(event, Survey) or row["node"] == event.node for row in rows)
 
     def jolts(self, structure: str, since_ns: int, until_ns: int) -> list[Jolt]:
         rows = self.database.execute(
@@ -111,6 +120,12 @@ class Record:
             "SELECT since_ns, until_ns FROM wanted WHERE structure = ? ORDER BY id DESC LIMIT ?", (structure, most)
         )
         return [(since_ns, until_ns) for since_ns, until_ns in rows]
+
+    def introduce(self, monitor: Monitor) -> None:
+        """Unless its structure has one."""
+        self.database.execute(
+            "INSERT OR IGNORE INTO monitors VALUES (?, ?)", (monitor.structure, msgspec.json.encode(monitor))
+        )
 
     def save_monitor(self, monitor: Monitor) -> None:
         self.database.execute("REPLACE INTO monitors VALUES (?, ?)", (monitor.structure, msgspec.json.encode(monitor)))

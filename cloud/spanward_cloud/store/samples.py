@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from spanward.times import SECOND_NS
@@ -40,7 +41,13 @@ def read(record: Record, structure: str, nodes: list[str], since_ns: int, until_
             f"SELECT path FROM archive {where} AND path LIKE 'archive/%'", period
         ).fetchall()
     traces = [frame.trace for (body,) in packs for frame in unpack(body) if frame.trace.node in nodes]
-    wanted = [("node", "in", nodes), ("start_ns", "<", until_ns), ("start_ns", ">", since_ns - 120 * SECOND_NS)]
+    length = (
+        pc.list_value_length(pc.field("z")) + pc.list_value_length(pc.field("y")) + pc.list_value_length(pc.field("x"))
+    )
+    wanted = pc.field("node").isin(nodes) & (pc.field("start_ns") < until_ns)
+    wanted &= (pc.scalar(since_ns) - pc.field("start_ns")) / SECOND_NS <= length / pc.field(
+        "rate_hz"
+    )  # may reach into it
     for (path,) in files:
         traces += from_table(pq.read_table(record.folder / path, filters=wanted, partitioning=None))
     return sorted((t for t in traces if t.end_ns > since_ns and t.start_ns < until_ns), key=lambda t: t.start_ns)

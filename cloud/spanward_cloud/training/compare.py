@@ -54,6 +54,7 @@ class Standing:
     synaptic_operations: float
     bytes: float
     test_windows: int
+    called_damaged: dict[str, float]  # the share of each state in a manifest
 
 
 def entries() -> Iterator[Entry]:
@@ -102,9 +103,24 @@ def compare(
             mcc, accuracy, emac, spikes, operations, size = map(statistics.fmean, zip(*measures, strict=True))
             ticks = None if reference else recipe.encoder.ticks
             by_seed, windows = [own.test.mcc for own in best], len(split.test.labels)
+            by_state = {
+                state: statistics.fmean(o.called_damaged[state] for o in best) for state in best[0].called_damaged
+            }
             standings.append(
                 Standing(
-                    preset, name, not reference, ticks, mcc, by_seed, accuracy, emac, spikes, operations, size, windows
+                    preset,
+                    name,
+                    not reference,
+                    ticks,
+                    mcc,
+                    by_seed,
+                    accuracy,
+                    emac,
+                    spikes,
+                    operations,
+                    size,
+                    windows,
+                    by_state,
                 )
             )
             on_progress(len(standings) / len(chosen))

@@ -1,7 +1,7 @@
 """Fair trials: every model gets the same windows, the same split by time and the same training."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from spanward_cloud.training.gather import gather
 from spanward_cloud.training.learn import FALSE_ALARMS_PER_YEAR
 from spanward_cloud.training.presets import PRESETS
 from spanward_cloud.training.recipe import Recipe
-from spanward_cloud.training.scoring import Confusion
+from spanward_cloud.training.scoring import Confusion, called_damaged
 
 _TRAINED, _VALIDATED = 0.6, 0.8  # each class's windows up to these shares; the rest are the test
 _JITTERED_COPIES = 4
@@ -32,6 +32,7 @@ _MOST_COSTED = 500
 class Part(NamedTuple):
     coefficients: Floats
     labels: Integers
+    states: Array
 
 
 class Split(NamedTuple):
@@ -55,19 +56,28 @@ def split_of(healthy: Iterable[Trace], damaged: Iterable[Trace], preset_name: st
     trained_until_ns = windows.starts_ns[int(len(windows) * _TRAINED)]
     baseline = learn_baseline([each for each in surveys if each.start_ns < trained_until_ns], FALSE_ALARMS_PER_YEAR)
     features = preset.features or choose_bands(baseline, preset.trigger, float(np.median(windows.rates_hz)))
-    parts = [_parts(Examples(own, features, baseline), baseline, preset.features is None) for own in (windows, others)]
-    if not all(len(part) for own in parts for part in own):
+    parts = [
+        _parts(Examples(own, features, baseline), label, baseline, preset.features is None)
+        for label, own in enumerate((windows, others))
+    ]
+    if not all(len(part.labels) for own in parts for part in own):
         raise InputError("a recording has too little traffic, outside frost, to split in three; hours are better")
-    return Split(
-        *(Part(np.concatenate(pair), np.repeat([0, 1], [*map(len, pair)])) for pair in zip(*parts, strict=True))
-    )
+    return Split(*(Part(*map(np.concatenate, zip(*pair, strict=True))) for pair in zip(*parts, strict=True)))
 
 
-def _parts(examples: Examples, baseline: Baseline, jittered: bool) -> list[Floats]:
+def _parts(examples: Examples, label: int, baseline: Baseline, jittered: bool) -> list[Part]:
     (training, beyond), (before, test) = examples.windows.split(_TRAINED), examples.windows.split(_VALIDATED)
     rows = training.repeat(_JITTERED_COPIES if jittered else 1)
     drops = np.random.default_rng(0).normal(0, wander_of(baseline), (len(rows), 1))
-    return [examples.coefficients(rows, drops), *map(examples.coefficients, (np.intersect1d(beyond, before), test))]
+    chosen: Sequence[tuple[Integers, Floats | float]] = (
+        (rows, drops),
+        (np.intersect1d(beyond, before), 0.0),
+        (test, 0.0),
+    )
+    return [
+        Part(examples.coefficients(own, lower), np.full(len(own), label), examples.windows.states[own])
+        for own, lower in chosen
+    ]
 
 
 @dataclass
@@ -76,6 +86,7 @@ class Trained:
     validation_mcc: float
     test: Confusion
     cost: Cost
+    called_damaged: dict[str, float]  # on the test, by state
 
 
 def trial(split: Split, recipe: Recipe, reference: str | None, seed: int) -> Trained:
@@ -93,7 +104,8 @@ def trial(split: Split, recipe: Recipe, reference: str | None, seed: int) -> Tra
 
     x = validation[0][:: 1 + len(validation[0]) // _MOST_COSTED]
     cost = module.cost(x.shape[1]) if isinstance(module, Reference) else module.network().cost(x)
-    return Trained(balanced_loss(module, *validation), confusion(*validation).mcc, confusion(*test), cost)
+    by_state = called_damaged(split.test.states, logits_of(module, test[0]).argmax(axis=1))
+    return Trained(balanced_loss(module, *validation), confusion(*validation).mcc, confusion(*test), cost, by_state)
 
 
 def _as_sequence(coefficients: Floats) -> Floats:

@@ -1,14 +1,22 @@
 """Finding the modes that recur from survey to survey."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from spanward.detect.intervals import intervals
+from spanward.detect.survey import survey
 from spanward.detect.tracking import likeness, shape_table
+from spanward.dsp.modal.identify import SHORTEST_S, Identification
+from spanward.errors import InputError
+from spanward.traces import Trace
 from spanward.wire.messages import Survey, SurveyedMode
 
 _MOST_SURVEYS = 120
 _LEAST_PRESENCE = 0.1
+_LONGEST_RECORD_S = 900.0  # a little over ten minutes stays in one piece
+_LEAST_PRESENCE_SHOWN = 0.3
 
 
 def recurring_modes(surveys: Sequence[Survey]) -> list[tuple[SurveyedMode, float]]:
@@ -59,4 +67,39 @@ def typical(modes: Sequence[SurveyedMode]) -> SurveyedMode:
         float(np.median([mode.frequency_hz for mode in modes])),
         float(np.median([mode.damping_ratio for mode in modes])),
         dict(zip(channels, (shape / shape[np.abs(shape).argmax()]).round(4).tolist(), strict=True)),
+    )
+
+
+class Identified(NamedTuple):
+    modes: list[dict[str, Any]]
+    records: int
+    richest: Identification | None  # of the record with the most modes
+    notes: list[str]
+
+
+def identify_modes(traces: Iterable[Trace]) -> Identified:
+    """Of a recording, for people to read."""
+    surveys, richest = [], None
+    for interval in intervals(traces, _LONGEST_RECORD_S):
+        surveyed, found = survey(interval, {})
+        surveys.append(surveyed)
+        if found and (richest is None or len(found.modes) > len(richest.modes)):
+            richest = found
+    if not surveys:
+        raise InputError(f"modes need at least {SHORTEST_S:g} s of data")
+    faults = {node.node: node.fault for each in surveys for node in each.nodes if node.fault}
+    typical = recurring_modes(surveys) if len(surveys) > 1 else [(mode, 1.0) for mode in surveys[0].modes]
+    modes = [
+        {
+            "frequency_hz": mode.frequency_hz,
+            "damping_ratio": mode.damping_ratio,
+            "presence": presence,
+            "strongest_at": max(mode.shape, key=mode.shape.__getitem__),
+            "shape": mode.shape,
+        }
+        for mode, presence in typical
+        if presence >= _LEAST_PRESENCE_SHOWN
+    ]
+    return Identified(
+        modes, len(surveys), richest, [f"node {n} is left out where {f.detail}" for n, f in faults.items()]
     )

@@ -12,6 +12,7 @@ from spanward.detect.intervals import Collector
 from spanward.detect.survey import survey
 from spanward.detect.windows import Window, Windower
 from spanward.traces import Trace
+from spanward.traces.recording import Recording
 from spanward.wire.messages import Survey
 from spanward_cloud.training.presets import Preset
 
@@ -24,6 +25,7 @@ class Windows:
     """In order of time, a row each."""
 
     nodes: Array
+    states: Array  # as a manifest names them
     starts_ns: Integers
     ends_ns: Integers
     rates_hz: Floats
@@ -38,8 +40,11 @@ class Windows:
         return Windows(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def split(self, share: float) -> tuple[Integers, Integers]:
-        """The rows of the earlier `share` and of the rest, with no sample in both."""
-        later_from_ns = self.starts_ns[min(int(len(self) * share), len(self) - 1)] if len(self) else 0
+        """The rows of the earlier `share` of each state and of the rest, with no sample in both."""
+        later_from_ns = np.zeros(len(self), np.int64)
+        for state in np.unique(self.states):
+            starts_ns = self.starts_ns[self.states == state]
+            later_from_ns[self.states == state] = starts_ns[min(int(len(starts_ns) * share), len(starts_ns) - 1)]
         return np.flatnonzero(self.ends_ns <= later_from_ns), np.flatnonzero(self.starts_ns >= later_from_ns)
 
 
@@ -55,7 +60,9 @@ def gather(traces: Iterable[Trace], preset: Preset) -> tuple[Windows, list[Surve
             windowers[trace.node] = Windower(preset.trigger, _OVERLAP)
         for window in windowers[trace.node].push(trace):
             if seen % stride == 0 and not window.clipped:
-                rows.append(_row(window, preset))
+                rows.append(
+                    _row(window, preset, traces.state_at(window.start_ns) if isinstance(traces, Recording) else "")
+                )
             seen += 1
             if len(rows) == _MOST_WINDOWS:
                 rows, stride = rows[::2], 2 * stride
@@ -71,9 +78,10 @@ def gather(traces: Iterable[Trace], preset: Preset) -> tuple[Windows, list[Surve
     return windows[order[sound[order]]], surveys
 
 
-def _row(window: Window, preset: Preset) -> tuple[object, ...]:
+def _row(window: Window, preset: Preset, state: str) -> tuple[object, ...]:
     return (
         window.node,
+        state,
         window.start_ns,
         window.end_ns,
         window.rate_hz,

@@ -19,7 +19,7 @@ from spanward_cloud.training.gather import Windows, gather
 from spanward_cloud.training.nodes import learn_nodes
 from spanward_cloud.training.presets import FEWEST_SURVEYS, PRESETS, RECOMMENDED_DAYS, SHORTEST_H
 from spanward_cloud.training.recipe import Recipe
-from spanward_cloud.training.scoring import Confusion
+from spanward_cloud.training.scoring import Confusion, called_damaged
 
 FALSE_ALARMS_PER_YEAR = 0.1
 _TRAINED_SHARE = 0.75
@@ -122,6 +122,10 @@ def _learn(
         confusion.verdicts,
         confusion.mcc,
         false_alarms_per_year,
+        called_damaged(
+            np.concatenate([c.windows.states[rows] for c, rows in zip(classes, later, strict=True)]),
+            np.concatenate(scores),
+        ),
     )
     responses = responses_of(lowered, classes[0].windows.nodes[sample], scores[1], labelled=damaged is not None)
     description = Description(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spanward.arrays import Floats
+from spanward.arrays import Array, Floats
 
 
 @dataclass(frozen=True)
@@ -34,3 +34,8 @@ class Confusion:
         flagged = self.found + self.false_alarms
         spread = math.sqrt(self.healthy * self.damaged * flagged * (self.verdicts - flagged))
         return (self.found * self.healthy - self.false_alarms * self.damaged) / spread if spread else 0.0
+
+
+def called_damaged(states: Array, scores: Floats) -> dict[str, float]:
+    """The share of each named state's windows."""
+    return {state: float(np.mean(scores[states == state] > 0.5)) for state in dict.fromkeys(states.tolist()) if state}

@@ -122,8 +122,8 @@ class Collector:
         inside: dict[str, list[Trace]] = {}
         astray = []
         for node, traces in sorted(self._held.items()):
-            own = [part for trace in traces if (part := _between(trace, start_ns, end_ns))]
-            later = [part for trace in traces if (part := _between(trace, end_ns, None))]
+            own = [part for trace in traces if (part := trace.between(start_ns, end_ns))]
+            later = [part for trace in traces if (part := trace.between(end_ns, None))]
             if own:
                 inside[node] = own
             elif self._held_s[node] * SECOND_NS > self._length_ns / 2:
@@ -149,15 +149,6 @@ def intervals(traces: Iterable[Trace], length_s: float = INTERVAL_S) -> Iterator
 def _credible(times_ns: list[int]) -> list[int]:
     """Nodes that have rebooted into 1970 get no vote, however many they are."""
     return [time_ns for time_ns in times_ns if time_ns >= DATED_FROM_NS] or times_ns
-
-
-def _between(trace: Trace, start_ns: int, end_ns: int | None) -> Trace | None:
-    first, last = (
-        len(trace) if time_ns is None else math.ceil((time_ns - trace.start_ns) * trace.rate_hz / SECOND_NS - 1e-3)
-        for time_ns in (start_ns, end_ns)
-    )
-    first, last = max(first, 0), min(last, len(trace))
-    return None if first >= last else trace if last - first == len(trace) else trace.part(first, last)
 
 
 def _assembled(traces: list[Trace], start_ns: int, end_ns: int) -> NodeSignal:

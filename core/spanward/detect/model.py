@@ -46,6 +46,7 @@ class Provenance(msgspec.Struct, frozen=True):
     held_out_windows: int
     held_out_mcc: float
     false_alarms_per_year: float
+    called_damaged: dict[str, float]  # of the held-out windows of each state in a manifest
 
 
 class Description(msgspec.Struct, frozen=True):

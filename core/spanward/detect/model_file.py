@@ -47,8 +47,8 @@ def from_bytes(content: bytes) -> Model:
     return model
 
 
-def save_model(model: Model, path: Path) -> None:
-    with replacing(path) as file:
+def save_model(model: Model, path: Path | str) -> None:
+    with replacing(Path(path)) as file:
         file.write(to_bytes(model))
 
 

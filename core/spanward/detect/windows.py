@@ -12,6 +12,7 @@ from spanward.arrays import Floats, Integers
 from spanward.dsp.trigger import NoiseFloor, block_powers
 from spanward.times import SECOND_NS
 from spanward.traces import Trace
+from spanward.traces.trace import is_clipped
 
 Seconds = Annotated[float, msgspec.Meta(ge=1, le=600)]
 _RETIME_NS = 500_000  # a frame stamped further than this from the sample count resets the time
@@ -28,7 +29,7 @@ class Trigger(msgspec.Struct, frozen=True):
     block_s: Seconds = 1.0
     align: Literal["onset", "grid"] = "onset"
     least_loud: Annotated[int, msgspec.Meta(ge=1)] = 3  # fewer is a click, or the tail of the last vehicle
-    axis: Literal["x", "y", "z"] = "z"  # a node with a single axis is judged on that one
+    axis: Literal["x", "y", "z"] = "z"  # a node without it is judged on its last
     high_hz: Annotated[float, msgspec.Meta(ge=3, le=1e5)] = 50.0
     over_noise: Annotated[float, msgspec.Meta(gt=0, le=1e6)] = 3.2  # threshold over the node's noise, as RMS
     threshold_g: Annotated[float, msgspec.Meta(gt=0, le=100)] | None = None  # fixes the threshold instead
@@ -83,22 +84,22 @@ class Windower:
     def push(self, trace: Trace) -> list[Window]:
         if self.trigger.axis in trace.axes:
             axis: str = self.trigger.axis
-        elif len(trace.axes) == 1 and self._axis in ("", trace.axes):
-            axis = trace.axes
+        elif self._axis in ("", trace.axes[-1]):
+            axis = trace.axes[-1]
         else:
             return []
         if self._previous is None or axis != self._axis or not trace.continues(self._previous):
             if self._previous is not None:
                 self._measure()  # the floor must not depend on how much was still waiting
             self._begin(trace, axis)
-        self._previous = trace
+        self._previous, self._range_g = trace, trace.range_g
         self._append(trace)
         # Until a window could be complete there is nothing to decide, so most frames cost only the append.
         return self._windows(trace.node) if self._received >= self._next + self._size else []
 
     def _begin(self, trace: Trace, axis: str) -> None:
         self._axis = axis
-        self._rate_hz, self._scale_g, self._range_g = trace.rate_hz, trace.scale_g, trace.range_g
+        self._rate_hz, self._scale_g = trace.rate_hz, trace.scale_g
         self._block = round(self.trigger.block_s * trace.rate_hz)
         self._size = round(self.trigger.window_s * trace.rate_hz)
         self._pieces, self._loud = [], []
@@ -177,7 +178,7 @@ class Windower:
             signal_g,
             float(np.float32(threshold_g)),
             None if temperature_c is None else round(temperature_c, 2),
-            clipped=self._range_g is not None and bool(np.abs(signal_g).max() >= 0.999 * self._range_g),
+            clipped=bool(is_clipped(signal_g, self._range_g).any()),
         )
 
 

@@ -10,12 +10,14 @@ their sum weighted by tick. Weights are stored one row per sender: a spike adds 
 costs nothing. Each row of `drive` lasts `hold` ticks. The kernels check no shapes; their callers do.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 from spanward.arrays import Array, Floats, Integers
 from spanward.snn.lanes import (
@@ -32,6 +34,7 @@ from spanward.snn.lanes import (
 )
 
 MOST_NEURONS = 4096
+_LINE_BYTES = 64
 KAPPA, ALPHA, RHO, V_TH, XI, RESET, REFRACTORY = range(7)  # rows of `cells`, which has a column for each neuron
 CURRENT, MEMBRANE, ADAPTATION, RESTED = range(4)  # rows of a sequence's state
 
@@ -50,10 +53,18 @@ def width_for(neurons: int) -> int:
     return neurons + -neurons % STEP
 
 
+@register_jitable
+def _on_a_line(spare: Floats, size: int) -> Floats:
+    """A vector that straddles two cache lines is slow to load, and slower to read back after a store."""
+    first = (_LINE_BYTES - np.int64(spare.ctypes.data) % _LINE_BYTES) % _LINE_BYTES // spare.itemsize
+    return spare[first : first + size]
+
+
 def padded(array: Array, dtype: Any, axes: int = 1) -> Floats:
     """A copy with its last `axes` widened."""
     shape = *array.shape[:-axes], *map(width_for, array.shape[-axes:])
-    wide = np.zeros(shape, dtype)
+    spare = np.zeros(math.prod(shape) + _LINE_BYTES // 4, dtype)
+    wide = _on_a_line(spare, math.prod(shape)).reshape(shape)
     wide[tuple(map(slice, array.shape))] = array
     return wide
 
@@ -162,7 +173,8 @@ def kernels_for(width: int) -> Kernels:
 
         `readout` has a row for each output, and `by_tick` ends with what each output's bias adds.
         """
-        drive = np.empty((x.shape[1] * (exposure if x.itemsize == 1 else 1), width), w_rec.dtype)
+        rows = x.shape[1] * (exposure if x.itemsize == 1 else 1)
+        drive = _on_a_line(np.empty(rows * width + _LINE_BYTES // 4, w_rec.dtype), rows * width).reshape(rows, width)
         frames = x.reshape(len(x) * x.shape[1], x.shape[2])
         _infer(exposure, w_in, w_rec, cells, by_tick, readout, frames, logits, drive, zeros(w_rec, width))
 
@@ -202,7 +214,7 @@ def kernels_for(width: int) -> Kernels:
 def record(
     drive: Floats, hold: int, w_rec: Floats, cells: Floats, state: Floats | None = None
 ) -> tuple[Floats, Floats]:
-    """From rest, unless there is a `state`. All arrays are padded; a layer without recurrence has no rows in `w_rec`."""
+    """From rest, unless there is a `state`. All arrays are padded. Without recurrence, `w_rec` has no rows."""
     state = np.zeros((len(drive), 4, drive.shape[2]), drive.dtype) if state is None else state
     return kernels_for(drive.shape[2]).record(drive, hold, w_rec, cells, state)
 

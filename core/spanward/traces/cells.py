@@ -17,6 +17,8 @@ from spanward.traces.columns import Column
 from spanward.traces.options import ReadOptions
 
 _UNITS_NS = {"s": 1e9, "sec": 1e9, "ms": 1e6, "us": 1e3, "ns": 1, "min": 6e10, "h": 3.6e12}
+NO_ZONE = "times name no zone and are taken as UTC (--timezone changes that)"
+_DAYS_TO_1970 = {(30_000, 60_000): 25_569, (720_000, 760_000): 719_529}  # as spreadsheets and MATLAB count them
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _SHORT_DATE = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d\d")
 _FRACTION = r"^(?P<before>.*?)(?:(?P<seconds>\d:\d\d:\d\d)[.,](?P<fraction>\d{1,9})\d*(?P<after>.*))?$"
@@ -56,6 +58,7 @@ class TimeReader:
         self._date_order = options.date_order
         self._note = note
         self._latest_ns = 0
+        self._in_days = False
 
     def read(self, cells: pa.Array) -> Integers:
         """`cells` has at least one value and no nulls."""
@@ -63,14 +66,27 @@ class TimeReader:
             cells = self._dates(cells)
         if pa.types.is_duration(cells.type):
             return pc.cast(cells, pa.duration("ns")).to_numpy().view(np.int64)
+        cells = cells if pa.types.is_timestamp(cells.type) else self._from_days(cells)
         if not pa.types.is_timestamp(cells.type):
             return self._counted(cells)
         cells = pc.cast(cells, pa.timestamp("ns", cells.type.tz))
         if cells.type.tz is None and self._zone:
             return self._localised(cells)
         if cells.type.tz is None:
-            self._note("times name no zone and are taken as UTC (--timezone changes that)")
+            self._note(NO_ZONE)
         return pc.cast(cells, pa.int64()).to_numpy()
+
+    def _from_days(self, cells: pa.Array) -> pa.Array:
+        """Dates as days and their fractions, told from seconds by steps that no logger could take."""
+        first = numbers(cells[:500], self._column.title)
+        for (low, high), epoch in _DAYS_TO_1970.items():
+            self._in_days |= (
+                low < float(first[0]) < high and not self._column.unit and 0 < float(np.ptp(first)) / len(first) < 1e-5
+            )
+            if self._in_days and low < first[0] < high:
+                tens_us = np.rint((numbers(cells, self._column.title) - epoch) * 8.64e9).astype(np.int64)
+                return pa.array(tens_us * 10_000, pa.timestamp("ns"))
+        return cells
 
     def _counted(self, cells: pa.Array) -> Integers:
         values = numbers(cells, self._column.title)

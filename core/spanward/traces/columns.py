@@ -2,22 +2,32 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from spanward.errors import InputError
 
 STANDARD_GRAVITY = 9.80665
 _METRIC = {"m/s2": 1.0, "m/s/s": 1.0, "ms-2": 1.0, "cm/s2": 1e-2, "gal": 1e-2, "mm/s2": 1e-3, "um/s2": 1e-6}
-_UNITS_G = {"g": 1.0, "mg": 1e-3, "ug": 1e-6} | {unit: m / STANDARD_GRAVITY for unit, m in _METRIC.items()}
+_METRIC |= {"m/sec2": 1.0, "m.s-2": 1.0, "ft/s2": 0.3048, "in/s2": 0.0254}
+_UNITS_G = {"g": 1.0, "g's": 1.0, "mg": 1e-3, "ug": 1e-6} | {unit: m / STANDARD_GRAVITY for unit, m in _METRIC.items()}
 # Celsius is gain × value + offset.
 _TO_CELSIUS = {"c": (1.0, 0.0), "celsius": (1.0, 0.0), "": (1.0, 0.0), "f": (5 / 9, -160 / 9), "k": (1, -273.15)}
 
 _NAME_AND_UNIT = re.compile(r"(.*?)\s*[\[(]([^\[\]()]*)[\])]")
-_TIME = re.compile(r"(?i)(?:\w+[ _])?(?:(?:date[ _/]?)?time(?:[ _]?stamp)?|date|seconds)(?:[ _](\w+))?|t|utc")
+_TIME = re.compile(
+    r"(?i)(?:\w+[ _])?(?:(?:date[ _/]?)?time(?:[ _]?stamp)?|date|seconds)(?:[ _](\w+))?|(?:\w+_)?t|utc|x_value|elapsed"
+)
 _TEMPERATURE = re.compile(r"(?i)(?:(.*?)[ _.-]+)?temp(?:erature)?")
 _AXIS = re.compile(r"(?i)(?:(.*?)[ _.-]+|(a|acc|accel))?([xyz])")
+_BARE_UNIT = re.compile(r"(?i)(.*[ _][xyz]|a[xyz]|[xyz]|.*acc.*)[ _](g|mg|m/s2|m/s\^2|m/s²)")
+_FACT = re.compile(r"(.*)_(scale_g|range_g)")
+_RAW_UNITS = ("v", "mv", "volt", "volts", "count", "counts", "lsb", "raw")  # acceleration, once they have a scale
+_OTHER_SENSOR = re.compile(
+    r"(?i)gyr|magnet|(^|_)mag|(^|_)[gm][xyz]$|rot|veloc|displ|strain|force|index|count|seq|unnamed|^(id|n|no|nr|sample)$"
+)
+UNNAMED = re.compile(r"(?i)node|a|acc|accel|(linear_)?acceleration|accelerometer|(ch|data_?)\d*")  # no name for a node
 _DERIVED = re.compile(r"(?i)absolute|magnitude|resultant")
 
 
@@ -29,7 +39,7 @@ class NotARecording(InputError):
 class Column:
     index: int
     title: str
-    role: Literal["time", "acceleration", "temperature", "other"]
+    role: Literal["time", "acceleration", "temperature", "sensor", "other"]
     unit: str = ""
     node: str = ""
     axis: str = ""  # empty where the name gives none
@@ -40,6 +50,7 @@ class NodeColumns:
     node: str
     axes: dict[str, Column]
     temperature: Column | None
+    facts: dict[str, Column]  # "scale_g" and "range_g", as an export gives them
 
 
 @dataclass(frozen=True)
@@ -64,29 +75,59 @@ def _plain(unit: str) -> str:
 
 def understand(index: int, title: str) -> Column:
     title = title.strip().lstrip("#").strip()
-    match = _NAME_AND_UNIT.fullmatch(title)
+    if fact := _FACT.fullmatch(title):
+        return Column(index, title, "sensor", fact[2], fact[1])
+    match = _NAME_AND_UNIT.fullmatch(title) or _BARE_UNIT.fullmatch(title)
     name, unit = (match[1], _plain(match[2])) if match else (title, "")
     if unit not in _UNITS_G and (time := _TIME.fullmatch(name)):
         return Column(index, title, "time", unit or (time[1] or "").lower())
     temperature = _TEMPERATURE.fullmatch(name)
     if re.fullmatch("(deg|°)[cf]", unit) or (temperature and re.fullmatch("c|celsius|f|k|", unit)):
-        return Column(index, title, "temperature", unit, _as_id((temperature[1] or "") if temperature else name))
+        return Column(index, title, "temperature", unit, as_id((temperature[1] or "") if temperature else name))
     axis = _AXIS.fullmatch(name)
-    node = _as_id((axis[1] or axis[2] or "") if axis else name) or "node"
-    measured = unit in _UNITS_G or (not unit and (axis or "acc" in name.lower()))
+    node = as_id((axis[1] or axis[2] or "") if axis else name) or "node"
+    measured = unit in _UNITS_G or (not unit and ("acc" in name.lower() or (axis and not _OTHER_SENSOR.search(name))))
     role: Literal["acceleration", "other"] = "acceleration" if measured and not _DERIVED.search(name) else "other"
     return Column(index, title, role, unit, node, axis[3].lower() if axis else "")
 
 
-def _as_id(name: str) -> str:
+def as_id(name: str) -> str:
     ascii_name = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
     return re.sub(r"[^\w.-]+", "_", ascii_name).strip("_.-")[:64]
 
 
-def lay_out(titles: Sequence[str], unit: str | None) -> Layout:
-    """Group the columns by node. `unit` is that of acceleration columns that name none."""
-    columns = [understand(index, title) for index, title in enumerate(titles) if title.strip()]
-    accelerations = _accelerations(columns, unit)
+def understand_all(titles: Sequence[str], channels: Mapping[str, str]) -> list[Column]:
+    """`channels` gives other names to some, each known by its name, with or without the unit, or by its number."""
+    renamed = {name.strip().lower(): new.strip() for name, new in channels.items()}
+    columns = []
+    for index, title in enumerate(titles):
+        if not title.strip():
+            continue
+        column = understand(index, title)
+        bare = match[1] if (match := _NAME_AND_UNIT.fullmatch(column.title)) else column.title
+        new = next(
+            (renamed[key] for key in (column.title.lower(), bare.lower(), str(index + 1)) if key in renamed), None
+        )
+        if new == "":
+            column = Column(index, column.title, "other", "by request")
+        elif new:
+            named = understand(index, new)
+            role = "acceleration" if named.role == "other" else named.role
+            column = replace(named, title=column.title, role=role, unit=named.unit or column.unit)
+        columns.append(column)
+    return columns
+
+
+def time_columns(columns: list[Column]) -> list[Column]:
+    time = [column for column in columns if column.role == "time"]
+    if sorted(column.title.lower().split()[0] for column in time[:2]) == ["date", "time"]:
+        return sorted(time[:2], key=lambda column: column.title.lower())
+    return time[:1]
+
+
+def lay_out(columns: list[Column], has_unit: bool, has_scale: bool) -> Layout:
+    """Group the columns by node. The user may have given a unit for bare columns, and a scale for raw ones."""
+    accelerations = _accelerations(columns, has_unit, has_scale)
     axes: dict[str, dict[str, Column]] = {}
     spelled: dict[str, str] = {}
     for column in accelerations:
@@ -96,30 +137,43 @@ def lay_out(titles: Sequence[str], unit: str | None) -> Layout:
             raise InputError(f"columns '{other.title}' and '{column.title}' name the same channel. Rename one.")
     thermometers = {column.node.lower(): column for column in columns if column.role == "temperature"}
     shared = next((column for name, column in thermometers.items() if name not in spelled), None)
+    facts = [column for column in columns if column.role == "sensor"]
     nodes = [
-        NodeColumns(node, dict(sorted(own.items())), thermometers.get(node.lower(), shared))
+        NodeColumns(
+            node,
+            dict(sorted(own.items())),
+            thermometers.get(node.lower(), shared),
+            {c.unit: c for c in facts if c.node == node},
+        )
         for node, own in axes.items()
     ]
-    time = [column for column in columns if column.role == "time"]
-    titles_of_time = [column.title.lower().split()[0] for column in time[:2]]
-    if sorted(titles_of_time) == ["date", "time"]:
-        time = sorted(time[:2], key=lambda column: column.title.lower())
-    else:
-        time = time[:1]
-    used = list(dict.fromkeys([*time, *accelerations, *(n.temperature for n in nodes if n.temperature)]))
+    time = time_columns(columns)
+    used = list(dict.fromkeys([*time, *accelerations, *(n.temperature for n in nodes if n.temperature), *facts]))
     return Layout(time, nodes, used, [column for column in columns if column not in used])
 
 
-def _accelerations(columns: list[Column], unit: str | None) -> list[Column]:
+def _accelerations(columns: list[Column], has_unit: bool, has_scale: bool) -> list[Column]:
     named = [column for column in columns if column.role == "acceleration"]
-    if unit:
-        named = named or [column for column in columns if column.role == "other" and not column.unit]
-    elif named and not any(column.unit for column in named):
-        title = named[0].title
-        raise InputError(f"column '{title}' names no unit. Pass --unit, or rename it to '{title} [g]'.")
-    else:
-        named = [column for column in named if column.unit]
-    if not named:
-        listed = ", ".join(f"'{column.title[:40]}'" for column in columns[:8])
-        raise NotARecording(f"no acceleration among the columns {listed}. Name them like 'n1_z [g]', or pass --unit.")
-    return named
+    stated = [column for column in named if column.unit in _UNITS_G]
+    possible = [
+        c
+        for c in columns
+        if c.role == "other"
+        and c.unit in ("", *_RAW_UNITS)
+        and not _OTHER_SENSOR.search(c.node)
+        and not _DERIVED.search(c.title)
+    ]
+    unstated = [column for column in named if column not in stated] or ([] if stated else possible)
+    readable = [column for column in unstated if (has_scale if column.unit else has_unit)]
+    if stated or readable:
+        return sorted(stated + readable, key=lambda column: column.index)
+    if unstated and unstated[0].unit:
+        raise NotARecording(
+            f"column '{unstated[0].title}' is not in a unit of acceleration. Pass --scale, in g for each."
+        )
+    if named:
+        raise InputError(f"column '{named[0].title}' names no unit. Pass --unit, or --scale if it holds counts.")
+    listed = ", ".join(f"'{column.title[:40]}'" for column in columns[:8])
+    raise NotARecording(
+        f"no acceleration among the columns {listed}. Name them like 'n1_z [g]', or pass --unit or --scale."
+    )

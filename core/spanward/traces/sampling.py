@@ -31,7 +31,9 @@ class Run:
 class Sampling:
     """Follows one file through its successive pieces."""
 
-    def __init__(self) -> None:
+    def __init__(self, any_rate: bool = False) -> None:
+        """Without `any_rate`, a rate that is out of bounds is taken for a wrong unit of time."""
+        self._least_hz = 0 if any_rate else MIN_RATE_HZ
         self._last_ns: int | None = None
         self._step_ns = 0.0
         self._shared_stamps = False
@@ -73,7 +75,7 @@ class Sampling:
             yield from self._even_runs(times_ns, middle, stop, usual_hz, False)
             return
         rate_hz = rate_hz or usual_hz
-        if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
+        if not self._least_hz <= rate_hz <= MAX_RATE_HZ:
             raise InputError(
                 f"the time column gives a rate of {rate_hz:.4g} Hz, outside {MIN_RATE_HZ:g} to "
                 f"{MAX_RATE_HZ:g}. If it does not count seconds, name its unit, as in 'time [ms]'."

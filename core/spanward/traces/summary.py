@@ -3,7 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from spanward.traces.trace import Trace
+import numpy as np
+
+from spanward.arrays import Floats
+from spanward.times import SECOND_NS
+from spanward.traces.trace import Trace, is_clipped
+
+_WILD = 12  # interquartile ranges
 
 
 @dataclass
@@ -15,6 +21,10 @@ class Channel:
     samples: int = 0
     duration_s: float = 0.0  # without the gaps
     gaps: int = 0
+    missing_s: float = 0.0  # in them
+    glitches: int = 0  # samples
+    clipped: int = 0
+    temperature_c: float | None = None  # the latest
     mean_g: float = 0.0
     least_g: float = float("inf")
     greatest_g: float = float("-inf")
@@ -40,7 +50,12 @@ def summarise(traces: Iterable[Trace]) -> list[Channel]:
         for axis, values in zip(trace.axes, trace.acceleration_g().T, strict=True):
             key = trace.node, axis
             channel = channels.setdefault(key, Channel(*key, trace.start_ns, trace.end_ns))
-            channel.gaps += key in previous and not trace.continues(previous[key])
+            if key in previous and not trace.continues(previous[key]):
+                channel.gaps += 1
+                channel.missing_s += max(trace.start_ns - previous[key].end_ns, 0) / SECOND_NS
+            channel.glitches += _glitches(values, block=max(round(trace.rate_hz), 50))
+            channel.clipped += int(is_clipped(values, trace.range_g).sum())
+            channel.temperature_c = trace.temperature_c
             previous[key] = trace
             channel.start_ns = min(channel.start_ns, trace.start_ns)
             channel.end_ns = max(channel.end_ns, trace.end_ns)
@@ -54,3 +69,13 @@ def summarise(traces: Iterable[Trace]) -> list[Channel]:
             channel.mean_g += shift * share
             channel.samples += len(trace)
     return list(channels.values())
+
+
+def _glitches(values: Floats, block: int) -> int:
+    """Values far outside the spread of their second and of the next. After a real blow, that spread rings too."""
+    if len(values) < block:
+        return 0
+    blocks = np.pad(values, (0, -len(values) % block), "reflect").reshape(-1, block)
+    low, middle, high = np.quantile(blocks, [0.25, 0.5, 0.75], axis=1, keepdims=True)
+    spread = np.maximum(high - low, np.vstack([(high - low)[1:], (high - low)[-1:]]))
+    return int(((np.abs(blocks - middle) > _WILD * spread) & (spread > 0)).ravel()[: len(values)].sum())

@@ -1,16 +1,21 @@
 """An unbroken piece of one node's acceleration."""
 
+import math
 from collections.abc import Iterator
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from spanward.arrays import Floats, Integers
+from spanward.arrays import Flags, Floats, Integers
 from spanward.times import SECOND_NS
 
 MIN_RATE_HZ = 5.0
 MAX_RATE_HZ = 30_000.0
+
+
+def is_clipped(values_g: Floats, range_g: float | None) -> Flags:
+    return np.abs(values_g) >= 0.999 * (range_g or np.inf)
 
 
 class Trace(msgspec.Struct, frozen=True, eq=False):
@@ -47,6 +52,14 @@ class Trace(msgspec.Struct, frozen=True, eq=False):
         return replace(
             self, start_ns=self.time_ns(start), counts=self.counts[start:stop], after_gap=self.after_gap and start == 0
         )
+
+    def between(self, start_ns: int, end_ns: int | None) -> "Trace | None":
+        first, last = (
+            len(self) if time_ns is None else math.ceil((time_ns - self.start_ns) * self.rate_hz / SECOND_NS - 1e-3)
+            for time_ns in (start_ns, end_ns)
+        )
+        first, last = max(first, 0), min(last, len(self))
+        return None if first >= last else self if last - first == len(self) else self.part(first, last)
 
     def cut(self, samples: int) -> Iterator["Trace"]:
         for start in range(0, len(self), samples):

@@ -9,12 +9,15 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from spanward.files import replacing
-from spanward.traces.sources import RANGE_KEY
+from spanward.traces.formats.parquet import RANGE_KEY
 from spanward.traces.trace import Trace
 
 
-def native_table(nodes: Sequence[Sequence[Trace]]) -> pa.Table:
-    """Each node gives its traces in order, all at the same times."""
+def native_table(nodes: Sequence[Sequence[Trace]], exact: bool = False) -> pa.Table:
+    """Each node gives its traces in order, all at the same times.
+
+    With `exact`, the first row also has each sensor's scale and range, so that its counts can be read back.
+    """
     fields = [pa.field("time", pa.timestamp("ns", "UTC"))]
     columns = [np.concatenate([trace.times_ns() for trace in nodes[0]])]
     for traces in nodes:
@@ -22,17 +25,24 @@ def native_table(nodes: Sequence[Sequence[Trace]]) -> pa.Table:
         metadata = {RANGE_KEY: repr(first.range_g)} if first.range_g else None
         for column, axis in enumerate(first.axes):
             fields.append(pa.field(f"{first.node}_{axis} [g]", pa.float64(), metadata=metadata))
-            columns.append(np.concatenate([t.counts[:, column] * t.scale_g for t in traces]).round(8))
+            columns.append(np.concatenate([t.counts[:, column] * t.scale_g for t in traces]).round(12 if exact else 8))
         if any(trace.temperature_c is not None for trace in traces):
             fields.append(pa.field(f"{first.node}_temperature [degC]", pa.float64()))
             readings = np.array([trace.temperature_c for trace in traces], float).round(2)
             columns.append(np.repeat(readings, [len(trace) for trace in traces]))
+        for name in ("scale_g", "range_g") if exact else ():
+            fields.append(pa.field(f"{first.node}_{name}", pa.float64()))
+            columns.append(
+                pa.concat_arrays(
+                    [pa.array([getattr(first, name)], pa.float64()), pa.nulls(len(columns[0]) - 1, pa.float64())]
+                )
+            )
     return pa.table(columns, schema=pa.schema(fields))
 
 
-def write_table(path: Path, nodes: Sequence[Sequence[Trace]]) -> None:
+def write_table(path: Path, nodes: Sequence[Sequence[Trace]], exact: bool = False) -> None:
     """CSV or Parquet, by the suffix."""
-    table = native_table(nodes)
+    table = native_table(nodes, exact)
     with replacing(path) as file:
         if path.suffix == ".csv":
             pa.csv.write_csv(table, file)

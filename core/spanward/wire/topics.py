@@ -56,3 +56,12 @@ def parse(topic: str) -> Topic:
     if not all(map(is_id, ids)):
         raise InputError(f"an id in the topic is not {ID_RULE}")
     return Topic(kind, tuple(ids), leaf)
+
+
+def parse_frame(topic: str) -> tuple[str, str]:
+    """Its structure and node. A broker may remember other subscriptions from an earlier config."""
+    levels = topic.split("/")
+    if len(levels) != 6 or topic != frame(*levels[3:5]):
+        raise InputError("this is not a topic of frames")
+    structure, node = parse(topic).ids
+    return structure, node

@@ -1,0 +1,43 @@
+from contextlib import closing
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spanward.errors import InputError
+from spanward_cli.options import ConfigFile, Json, Since, Until, period_ns
+from spanward_cli.terminal import print_json, progress_bars
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    PARQUET = "parquet"
+    MSEED = "mseed"
+
+
+def run(
+    structure: Annotated[str, typer.Argument(help="Its id.")],
+    out: Annotated[Path, typer.Option(help="A new or empty folder.", file_okay=False)],
+    since: Since = None,
+    until: Until = None,
+    file_format: Annotated[Format, typer.Option("--format", help="With mseed, the tables are CSV.")] = Format.CSV,
+    raw: Annotated[bool, typer.Option(help="Whether to write the samples too.")] = True,
+    config_file: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Write a structure's raw data, modes, verdicts and alarms, by default of all time."""
+    from spanward_cli.config import load_config
+    from spanward_cloud.store.export import export
+    from spanward_cloud.store.record import Record
+
+    if out.exists() and any(out.iterdir()):
+        raise InputError(f"{out} is not empty. Name a new folder, so that two exports do not mix.")
+    with closing(Record.existing(load_config(config_file).cloud_dir)) as record, progress_bars() as bar:
+        record.require(structure)
+        period = period_ns(since or "1970-01-01", until)
+        counts = export(record, structure, period, out, file_format.value, raw, bar("Exporting"))
+    if as_json:
+        print_json({**counts})
+    else:
+        print(f"Wrote {', '.join(f'{count:,} {name}' for name, count in counts.items())} to {out}.")

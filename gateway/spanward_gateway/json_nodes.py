@@ -1,0 +1,160 @@
+"""Other people's nodes: JSON messages of one sample or many, gathered into frames of about a second."""
+
+import math
+import re
+import secrets
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from spanward.arrays import Integers
+from spanward.errors import InputError
+from spanward.names import ID_RULE, is_id
+from spanward.times import SECOND_NS, from_iso
+from spanward.traces import Trace
+from spanward.wire.frames import Frame
+from spanward_gateway.settings import JsonSettings
+
+_SCALE_G = 1e-7
+_MOST_SAMPLES = 30_000
+_MOST_NODES = 20_000
+_COARSE_SLACK_NS = 2 * SECOND_NS  # for times of arrival, and stamps in whole seconds
+
+
+@dataclass
+class _Stream:
+    sequence: int = 0
+    due_ns: int = 0  # when the next sample is
+    stamps_ns: deque[int] = field(default_factory=lambda: deque(maxlen=200))
+    # The frame under way.
+    start_ns: int = 0
+    pieces: list[Integers] = field(default_factory=list)
+    samples: int = 0
+    temperature_c: float | None = None
+    heard_s: float = 0.0
+
+
+class JsonNodes:
+    def __init__(self, settings: JsonSettings) -> None:
+        self._settings = settings
+        self._boot = secrets.randbits(32)
+        self._streams: dict[tuple[str, str], _Stream] = {}
+        levels = {"{structure}": "(?P<structure>[^/]*)", "{node}": "(?P<node>[^/]*)", "+": "[^/]*"}
+        self.matches = re.compile(
+            "/".join(levels.get(level) or re.escape(level) for level in settings.topic.split("/"))
+        ).fullmatch
+        self.subscription = re.sub(r"\{\w+\}", "+", settings.topic)
+
+    def take(self, topic: str, payload: bytes, now_s: float, now_ns: int) -> Iterator[tuple[str, Frame]]:
+        """Each frame that is now complete, with its structure."""
+        settings, named = self._settings, match.groupdict() if (match := self.matches(topic)) else {}
+        try:
+            content = msgspec.json.decode(payload)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"it is not JSON: {error}") from error
+        for message in content if isinstance(content, list) else [content]:
+            node = named["node"] if "node" in named else str(_field(message, settings.node))
+            key = named.get("structure", settings.structure or ""), node
+            if not all(map(is_id, key)):
+                raise InputError(f"its structure and node must each be {ID_RULE}")
+            if key not in self._streams and len(self._streams) >= _MOST_NODES:
+                raise InputError(f"a gateway can serve at most {_MOST_NODES} nodes")
+            counts = self._counts(message)
+            stamp_ns = (
+                _time_ns(_field(message, settings.time)) if settings.time else now_ns - self._length_ns(len(counts))
+            )
+            stream = self._streams.setdefault(key, _Stream())
+            yield from ((key[0], frame) for frame in self._add(node, stream, counts, stamp_ns))
+            celsius = _field(message, settings.temperature, required=False) if settings.temperature else None
+            stream.temperature_c = (
+                celsius if isinstance(celsius, int | float) and -100 <= celsius <= 200 else stream.temperature_c
+            )
+            stream.heard_s = now_s
+            if stream.samples >= settings.rate_hz:
+                yield key[0], self._frame(node, stream)
+
+    def overdue(self, now_s: float) -> Iterator[tuple[str, Frame]]:
+        """What has been gathered of nodes that have paused."""
+        for (structure, node), stream in self._streams.items():
+            if stream.samples and now_s - stream.heard_s > 1:
+                yield structure, self._frame(node, stream)
+
+    def _add(self, node: str, stream: _Stream, counts: Integers, stamp_ns: int) -> Iterator[Frame]:
+        before_ns = stream.stamps_ns[-1] if stream.stamps_ns else 1
+        whole = stamp_ns % SECOND_NS == before_ns % SECOND_NS == 0 and len(counts) < self._settings.rate_hz
+        coarse = whole or not self._settings.time
+        if not coarse and stamp_ns in stream.stamps_ns:  # QoS 1 delivers some twice
+            return
+        stream.stamps_ns.append(stamp_ns)
+        slack_ns = (
+            _COARSE_SLACK_NS if coarse else self._settings.jitter_s * SECOND_NS + 0.05 * self._length_ns(len(counts))
+        )
+        if abs(stamp_ns - stream.due_ns) > slack_ns:
+            if stream.samples:
+                yield self._frame(node, stream)
+            stream.sequence += stream.due_ns > 0  # the missing number has the gap recorded
+        elif coarse:
+            stamp_ns = stream.due_ns
+        stream.start_ns = stream.start_ns if stream.samples else stamp_ns
+        stream.pieces.append(counts)
+        stream.samples += len(counts)
+        stream.due_ns = stamp_ns + self._length_ns(len(counts))
+
+    def _frame(self, node: str, stream: _Stream) -> Frame:
+        settings, counts = self._settings, np.concatenate(stream.pieces)
+        scale_g = settings.scale_g or _SCALE_G
+        trace = Trace(
+            node,
+            stream.start_ns,
+            settings.rate_hz,
+            settings.axes,
+            counts,
+            scale_g,
+            settings.range_g,
+            stream.temperature_c,
+        )
+        stream.pieces, stream.samples, stream.sequence = [], 0, stream.sequence + 1
+        return Frame(self._boot, stream.sequence % 2**32, trace)
+
+    def _counts(self, message: Any) -> Integers:
+        settings = self._settings
+        columns = [_field(message, getattr(settings, axis)) for axis in settings.axes]
+        try:
+            values = np.array(columns, float).reshape(len(columns), -1).T
+        except (ValueError, TypeError, OverflowError):
+            raise InputError("its samples must be numbers, or lists of numbers that are equally long") from None
+        counts = np.rint(values if settings.scale_g else values * (settings.unit_g / _SCALE_G))
+        if not (0 < len(counts) <= _MOST_SAMPLES and np.abs(counts).max() < 2**31):
+            raise InputError(
+                f"it needs 1 to {_MOST_SAMPLES:,} samples, none missing or beyond 200 g: check unit or scale_g"
+            )
+        return counts.astype(np.int32)
+
+    def _length_ns(self, samples: int) -> int:
+        return round(samples * SECOND_NS / self._settings.rate_hz)
+
+
+def _field(message: Any, path: str, required: bool = True) -> Any:
+    """`path` goes through objects and lists, as in 'data.accel.2'."""
+    for key in path.split("."):
+        try:
+            message = message[int(key) if isinstance(message, list) else key]
+        except (LookupError, TypeError, ValueError):
+            if required:
+                raise InputError(f"it has no field '{path}'") from None
+            return None
+    return message
+
+
+def _time_ns(value: Any) -> int:
+    """ISO 8601, or seconds, ms, µs or ns since 1970: only one of these makes it a date of our time."""
+    if isinstance(value, str):
+        return from_iso(value)
+    if not isinstance(value, int | float) or not 1e8 < value < 4e18:
+        raise InputError(f"its time, {value!r:.40}, is not a date. Leave out `time` to stamp messages on arrival")
+    per_unit = 1000 ** (3 - int(math.log10(value / 4e6) // 3 if value >= 4e9 else 0))
+    return value * per_unit if isinstance(value, int) else round(value * per_unit / 1000) * 1000
