@@ -1,6 +1,7 @@
 """`spanward replay` against `usual_assembly.py`, as whole processes, on ten-minute files of five three-axis nodes."""
 
 import json
+import os
 import sys
 import tempfile
 import zipfile
@@ -54,24 +55,25 @@ def absurd(file):
 
 
 def measure(full):
-    model, records, cases, more = CACHE / "model.safetensors", 60 if full else 24, [], {}
+    model, records, cases, more = CACHE / "model.safetensors", 84 if full else 24, [], {}
     if not model.exists():
         save_model(commission(trace for minute in simulation(60).minutes() for trace in minute), model)
     replay = (*SPANWARD, "replay", "--json", "--model", model)
     run(*replay, files(".parquet", 2))  # fills Numba's cache
     for suffix in (".csv", ".parquet"):
         ours, large = (run(*replay, files(suffix, count)) for count in (records, 10 * records))
-        peer = run(sys.executable, Path(__file__).with_name("usual_assembly.py"), files(suffix, records), model)
+        script = sys.executable, Path(__file__).with_name("usual_assembly.py"), files(suffix, records), model
+        peer = min(run("env", f"OPENBLAS_NUM_THREADS={threads}", *script) for threads in {1, os.cpu_count()})
         gigabytes = sum(path.stat().st_size for path in files(suffix, 10 * records).iterdir()) / 1e9
         cases += [
-            against_peer(f"{records} {suffix} files", ours.cpu_s, peer.cpu_s, "the usual assembly", 10, "CPU s"),
-            at_most(f"{suffix}: time for ten times as many", large.cpu_s / ours.cpu_s, 11, "×"),
+            against_peer(f"{records} {suffix} files", ours.wall_s, peer.wall_s, "the usual assembly", 10, "s"),
+            at_most(f"{suffix}: time for ten times as many", large.wall_s / ours.wall_s, 11, "×"),
             at_most(f"{suffix}: memory for ten times as many", large.peak_mb / ours.peak_mb, 1.1, "×"),
             at_most(f"{suffix}: memory for {gigabytes:.1f} GB", large.peak_mb, 1000, "MB"),
         ]
         more[suffix] = {
             "verdicts_ours_and_peer": (json.loads(ours.output)["verdicts"], int(peer.output)),
-            "wall_s_ours_and_peer": (ours.wall_s, peer.wall_s),
+            "cpu_s_ours_and_peer": (ours.cpu_s, peer.cpu_s),
         }
     cases += [at_most(f"refusal: {write.__name__}", refusal_s(write), 1.5, "s") for write in (bomb, absurd)]
     return {"cases": cases, **more}

@@ -1,5 +1,6 @@
 """The entry point. Commands import what they need when they run, so that --help is instant."""
 
+import ctypes
 import importlib
 import sqlite3
 import sys
@@ -13,6 +14,7 @@ _COMMANDS = (
     "init", "sim", "gateway", "cloud", "doctor", "user", "grafana", "report", "export", "fetch", "backup", "restore",
     "rebuild",
 )  # fmt: skip
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _CLOUD_EXTRA = {
     "amqtt", "apprise", "argon2", "charset_normalizer", "dateutil", "fastapi", "grafana_client", "influxdb_client",
     "h5py", "jinja2", "nptdms", "pymseed", "python_calamine", "pyuff",
@@ -34,7 +36,15 @@ for name in _COMMANDS:
         app.command(name)(command)
 
 
+def _reuse_memory() -> None:
+    """glibc would give each record's arrays back to the system, and a tenth of our time would go on page faults."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+
+
 def main() -> None:
+    _reuse_memory()
     try:
         app(prog_name="spanward")
     except InputError as error:

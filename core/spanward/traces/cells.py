@@ -105,6 +105,7 @@ class TimeReader:
     def _dates(self, cells: pa.Array) -> pa.Array:
         for iso_type in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
             try:
+                pc.cast(cells[:1], iso_type)  # Arrow would fail on every row before it says so
                 return pc.cast(cells, iso_type)
             except pa.ArrowInvalid:
                 continue

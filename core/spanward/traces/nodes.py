@@ -52,7 +52,8 @@ class NodeReader:
         self._learn_sensor(cells, [read[axis] for axis in axes], valid)
         counts = np.zeros((len(valid), len(axes)), np.int32, order="F")
         for column, axis in enumerate(axes):
-            np.copyto(counts[:, column], np.rint(read[axis] / self._scale_g), "unsafe", where=valid)
+            with np.errstate(invalid="ignore"):  # rows with NaN are passed over below
+                counts[:, column] = np.rint(read[axis] / self._scale_g)
         celsius = self._celsius(cells)
         for run in runs:
             for start, stop in stretches(valid[run.start : run.stop]):

@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from pathlib import Path
@@ -24,6 +25,7 @@ from spanward.traces.thermometers import Thermometers
 from spanward.traces.trace import MIN_RATE_HZ, Trace
 
 _OVERLAP_NS = 10 * SECOND_NS
+_AHEAD_SAMPLES = 600_000
 # Dates, times and counters in a file's name.
 _SERIAL = re.compile(
     r"\d{4}-\d\d-\d\d([ T_-]\d\d([:_.-]?\d\d){0,2}Z?)?|\d{6,}([T_-]\d{2,6})?|(?<=[ _.-])\d{3,}(?=\.|$)"
@@ -161,7 +163,7 @@ class Recording:
                 axes[file.node_for(node)].add(own)
         apart = {node: own for node, own in axes.items() if len(own) > 1 and len("".join(own)) == len({*"".join(own)})}
         self._finished = traces = 0
-        for trace in joined(chain(self._in_turn(undated), self._merged(dated)), apart):
+        for trace in _read_ahead(joined(chain(self._in_turn(undated), self._merged(dated)), apart)):
             traces += 1
             yield self._thermometers.applied(trace)
         if not traces:
@@ -224,6 +226,23 @@ class Recording:
                     trace = replace(trace, after_gap=False)  # a logger that starts a new file misses nothing
             latest[trace.node, trace.axes] = number, trace
             yield trace
+
+
+def _read_ahead(traces: Iterator[Trace]) -> Iterator[Trace]:
+    """Parsing takes as long as the analysis, and can go on beside it."""
+
+    def some() -> list[Trace]:
+        held, samples = [], 0
+        while samples < _AHEAD_SAMPLES and (trace := next(traces, None)) is not None:
+            held.append(trace)
+            samples += len(trace) + 100
+        return held
+
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(some)
+        while held := coming.result():
+            coming = reader.submit(some)
+            yield from held
 
 
 def _files_under(path: Path) -> list[Path]:

@@ -65,4 +65,4 @@ class TableReader:
                 yield rows.slice(0, _PIECE_ROWS)
                 held = [rows.slice(_PIECE_ROWS)]
         if sum(map(len, held)):
-            yield pa.concat_batches(held)
+            yield pa.concat_batches(held) if len(held) > 1 else held[0]

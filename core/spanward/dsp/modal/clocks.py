@@ -80,7 +80,7 @@ def _turn(angles: Floats) -> Array:
     return np.cos(single) + 1j * np.sin(single)
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, nogil=True)
 def _delayed(signal: Floats, offset: float, drift: float) -> Floats:
     """The signal read at n + offset + drift (n - middle), by a windowed sinc that is renewed every 128 samples."""
     result = np.zeros_like(signal)

@@ -9,6 +9,7 @@ unbiased, which it does not if the signal itself is flattened.
 import numpy as np
 import scipy.fft
 import scipy.linalg
+from numba import njit
 
 from spanward.arrays import Array, Floats
 from spanward.dsp.spectra import moving_mean
@@ -24,22 +25,42 @@ def calm_weights(signals: Floats, lags: int) -> Floats:
     for signal in signals.astype(np.float64):
         covariance = np.array([signal[lag:] @ signal[: len(signal) - lag] for lag in range(_PREDICTOR_ORDER + 1)])
         covariance[0] *= 1 + 1e-6
-        predictor = scipy.linalg.solve_toeplitz(covariance[:-1], covariance[1:])
-        error = np.convolve(signal, np.append(1, -predictor))[: len(signal)] ** 2
-        power += error / error.mean()
+        _add_error(signal, scipy.linalg.solve_toeplitz(covariance[:-1], covariance[1:], check_finite=False), power)
     ahead = np.append(power[lags // 2 :], np.full(lags // 2, power[-lags:].mean()))
     local = moving_mean(ahead, lags // 2)
     weights = 1 / (local + _MEDIAN_FLOOR * np.median(local[local > 1e-9][::10]) + _MEAN_FLOOR * local.mean())
     return (weights / weights.mean()).astype(np.float32)
 
 
+@njit(cache=True, fastmath=True, nogil=True)
+def _add_error(signal: Floats, predictor: Floats, power: Floats) -> None:
+    """Add the squared error of the prediction, over its mean. It goes in stretches that stay in the cache."""
+    error = signal.copy()
+    for start in range(0, len(signal), 1024):
+        for lag in range(1, len(predictor) + 1):
+            first, weight = max(start, lag), predictor[lag - 1]
+            target, source = error[first : start + 1024], signal[first - lag :]
+            for n in range(len(target)):
+                target[n] -= weight * source[n]
+    scale = len(error) / (error @ error)
+    for n in range(len(error)):
+        power[n] += scale * error[n] ** 2
+
+
 def block_spectra(signals: Floats, block: int, size: int, reach: int = 0) -> Array:
     """Transforms [bins, channels, blocks] of successive blocks, each with `reach` samples of the next."""
-    count = -(-signals.shape[1] // block)
-    padded = np.zeros((len(signals), count * block + reach), np.float32)
-    padded[:, : signals.shape[1]] = signals
-    blocks = np.lib.stride_tricks.sliding_window_view(padded, block + reach, axis=1)[:, ::block]
-    return np.ascontiguousarray(scipy.fft.rfft(blocks, size).transpose(2, 0, 1))
+    return scipy.fft.rfft(_blocks(signals, block, size, reach).transpose(2, 0, 1), axis=0)
+
+
+@njit(cache=True, nogil=True)
+def _blocks(signals: Floats, block: int, size: int, reach: int) -> Floats:
+    blocks = np.zeros((len(signals), -(-signals.shape[1] // block), size), np.float32)
+    for channel in range(len(signals)):
+        for number in range(blocks.shape[1]):
+            target, source = blocks[channel, number], signals[channel, number * block : (number + 1) * block + reach]
+            for n in range(len(source)):
+                target[n] = source[n]
+    return blocks
 
 
 def correlations(signals: Floats, weights: Floats, lags: int) -> Floats:
@@ -47,4 +68,5 @@ def correlations(signals: Floats, weights: Floats, lags: int) -> Floats:
     size = scipy.fft.next_fast_len(6 * lags, real=True)
     later = block_spectra(signals, size - lags, size, lags)
     earlier = block_spectra(signals * weights, size - lags, size)
-    return scipy.fft.irfft(later @ earlier.conj().transpose(0, 2, 1), size, axis=0)[:lags].astype(np.float64)
+    products = later @ np.conjugate(earlier, out=earlier).transpose(0, 2, 1)
+    return scipy.fft.irfft(products, size, axis=0)[:lags].astype(np.float64)

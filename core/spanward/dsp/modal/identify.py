@@ -55,8 +55,8 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
     if nodes is not None:
         signals = aligned(signals, rate_hz, np.asarray(nodes)[live].tolist(), weights)
     flattened = signals * np.sqrt(weights)
-    basis = np.linalg.eigh(flattened @ flattened.T)[1][:, : -_MOST_COMPONENTS - 1 : -1]
     if len(signals) > _MOST_COMPONENTS:
+        basis = np.linalg.eigh(flattened @ flattened.T)[1][:, : -_MOST_COMPONENTS - 1 : -1]
         signals, flattened = basis.T @ signals, basis.T @ flattened
     else:
         basis = np.eye(len(signals))
@@ -136,7 +136,8 @@ class _Peaks:
         self._spectra = block_spectra(signals, block, block)
         self._averages = signals.shape[1] / block
         self.frequencies_hz = np.fft.rfftfreq(block, 1 / rate_hz)
-        self.total = (self._spectra.real**2 + self._spectra.imag**2).sum(axis=(1, 2))
+        parts = self._spectra.reshape(len(self._spectra), -1).view(np.float32)
+        self.total = np.einsum("ij,ij->i", parts, parts)
 
     def any_between(self, low_hz: float, high_hz: float) -> bool:
         inside = self.total[(self.frequencies_hz > low_hz) & (self.frequencies_hz < high_hz)]
@@ -148,7 +149,8 @@ class _Peaks:
         centre = frequency_hz / self.frequencies_hz[1]
         half = max(1.0, centre * max(damping, 0.004))
         low, high = max(1, round(centre - 24 * half)), round(centre + 24 * half) + 1
-        power = (np.abs(shape.conj().astype(np.complex64) @ self._spectra[low:high]) ** 2).sum(axis=1)
+        seen = (shape.conj().astype(np.complex64) @ self._spectra[low:high]).view(np.float32)
+        power = np.einsum("ij,ij->i", seen, seen)
         away = (np.arange(low, low + len(power)) - centre) / half
         peak = power[np.abs(away) <= 1.5]
 

@@ -27,10 +27,10 @@ def poles(correlations: Floats, rate_hz: float, highest_order: int) -> Poles:
     hankel = correlations[np.add.outer(np.arange(rows), np.arange(rows))]
     hankel = hankel.transpose(0, 2, 1, 3).reshape(rows * channels, -1)
     highest_order = min(highest_order, (rows - 1) * channels * 2 // 3)
-    # A few rounds of subspace iteration give the leading left singular vectors far sooner than a full SVD.
+    # Two rounds of subspace iteration give the leading left singular vectors far sooner than a full SVD.
     basis = hankel[:, :: max(1, hankel.shape[1] // (highest_order + 20))]
-    for _ in range(2):
-        basis = scipy.linalg.qr(hankel @ (hankel.T @ basis), mode="economic", check_finite=False)[0]
+    basis = scipy.linalg.lu(hankel @ (hankel.T @ basis), permute_l=True, check_finite=False)[0]  # cheaper than QR
+    basis = scipy.linalg.qr(hankel @ (hankel.T @ basis), mode="economic", check_finite=False)[0]
     reduced = basis.T @ hankel
     observability = basis @ np.linalg.eigh(reduced @ reduced.T)[1][:, : -highest_order - 1 : -1]
     # The factors of a lower order are the leading blocks of these, so one QR serves every order.

@@ -13,6 +13,7 @@ from spanward.traces.columns import NotARecording, acceleration_unit_g, understa
 from spanward.traces.formats import titled
 
 HEADER_LINES = 200
+_SURELY_DATA = 30  # rows of values, with nothing between them
 SPACES = " "  # as a delimiter: any run of them
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 _STAMP = re.compile(r"\d[\d/.-]{5,9}[ T]\d\d?:\d\d.*|\d\d?:\d\d:\d\d.*")
@@ -85,7 +86,7 @@ def _is_value(cell: str) -> bool:
 
 def _headers(lines: list[str], delimiter: str) -> Iterator[Header]:
     above: list[list[str]] = []
-    bare = True
+    bare, in_a_row = True, 0
     for number, line in enumerate(lines):
         cells = cells_of(line, delimiter)
         if not any(cells):
@@ -108,7 +109,10 @@ def _headers(lines: list[str], delimiter: str) -> Iterator[Header]:
             yield Header(above[-1], delimiter, number, cells)
         elif bare and values:
             yield Header([], delimiter, number, cells)
+        in_a_row = 0 if above or not values else in_a_row + 1
         above, bare = [], bare and not values
+        if in_a_row == _SURELY_DATA:
+            return
 
 
 def _without_names(lines: list[str], header: Header) -> Header:
