@@ -3,14 +3,17 @@ BIN := .venv/bin
 PEERS := .venv-bench/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test check chaos fuzz bench dashboards
+.PHONY: demo stack test check chaos fuzz bench dashboards
 
 demo: .venv/cloud
 	@$(BIN)/spanward demo
 
+stack: .venv/cloud
+	@PATH="$(CURDIR)/$(BIN):$$PATH" deploy/stack.sh
+
 test: .venv/dev
 	@.ci/services
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 check: .venv/dev
 	$(BIN)/ruff check .

@@ -66,7 +66,8 @@ def fill(folder, model):
                 (back_ns,),
             )
             execute(
-                "INSERT INTO trend SELECT s.structure, s.end_ns, s.id, evidence, seconds, has_modes, windows, damaged "
+                "INSERT INTO trend SELECT s.structure, s.end_ns, s.id, evidence, seconds, has_modes, "
+                "windows, damaged, calm "
                 "FROM surveys AS s JOIN seeds ON seeds.end_ns = s.end_ns + ? WHERE s.id > ?",
                 (back_ns, before),
             )

@@ -4,16 +4,19 @@ import json
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 import unittest
 import urllib.parse
 import urllib.request
+from contextlib import closing
+from pathlib import Path
 
 
 def program(name, package):
-    if found := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin"):
+    if found := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:{Path(__file__).parents[1]}/.tools/bin"):
         return found
     raise unittest.SkipTest(f"install {package} to run this")
 
@@ -141,3 +144,81 @@ class InfluxDB(Process):
             for series in result.get("series", [])
             for values in series["values"]
         ]
+
+
+class S3(Process):
+    """SeaweedFS, with a bucket called bridges and its keys in the environment."""
+
+    def __init__(self, folder, patch):
+        keys = {"ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "secret", "EC2_METADATA_DISABLED": "true"}
+        for name, value in keys.items():
+            patch.setenv(f"AWS_{name}", value)
+        ports = {
+            f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+        }
+        self.url = f"http://127.0.0.1:{ports['s3.port']}"
+        command = [
+            program("weed", "seaweedfs"),
+            "server",
+            "-s3",
+            f"-dir={folder}",
+            "-ip=127.0.0.1",
+            "-ip.bind=127.0.0.1",
+        ]
+        command += [
+            "-master.telemetry=false",
+            "-master.volumeSizeLimitMB=16",
+            "-s3.port.iceberg=0",
+            "-volume.max=100",
+        ]
+        super().__init__(folder / "weed.log", command + [f"-{name}={port}" for name, port in ports.items()])
+
+    def start(self):
+        import pyarrow.fs
+
+        super().start()
+        eventually(lambda: socket.create_connection(("127.0.0.1", int(self.url.rpartition(":")[2]))).close() is None)
+        store = pyarrow.fs.S3FileSystem(endpoint_override=self.url, region="us-east-1", allow_bucket_creation=True)
+        eventually(lambda: store.create_dir("bridges") is None)
+
+
+# A gateway as the base install has it.
+WITHOUT_EXTRAS = (
+    "-c",
+    "import sys; from spanward_cli import main; sys.modules.update(dict.fromkeys(main._CLOUD_EXTRA)); main.main()",
+)
+
+
+class Site:
+    def __init__(self, folder, mosquitto, more="", structure="viaduct"):
+        self.structure = structure
+        port = free_port()
+        self.console, self.model, self.config = (f"http://127.0.0.1:{port}", folder / "model", folder / "site.toml")
+        self.data = folder / "spanward-data" / "cloud"
+        self.config.write_text(f"""
+            mqtt.port = {mosquitto.port}
+            cloud.console_port = {port}
+            gateway.batch_s = 0.5
+            {more}
+            [[structures]]
+            id = "{structure}"
+            name = "<i>North</i> & south"
+            model = "model"
+        """)
+        self.cloud, self.gateway = (Daemon("cloud", self.config), Daemon("gateway", self.config, WITHOUT_EXTRAS))
+
+    def status(self):
+        return get_json(f"{self.console}/api/structures")[0]
+
+    def reported(self):
+        return next(iter(get_json(f"{self.console}/api/gateways")), {"models": {}, "online": False})
+
+    def running(self):
+        return self.reported()["models"].get(self.structure)
+
+    def rows(self, query):
+        with closing(sqlite3.connect(self.data / "record.sqlite")) as database:
+            return database.execute(query).fetchall()
+
+    def frames_stored(self):
+        return self.rows("SELECT total(last - first + 1) FROM coverage")[0][0]

@@ -25,6 +25,8 @@ class Config(Settings, frozen=True):
 
     def __post_init__(self) -> None:
         require_unique((structure.id for structure in self.structures), "structure")
+        if 0 < sum(structure.cloud is None for structure in self.structures) < len(self.structures):
+            raise ValueError("if one structure names its cloud, all must")
 
     @property
     def cloud_dir(self) -> Path:
@@ -33,6 +35,15 @@ class Config(Settings, frozen=True):
     @property
     def cloud_broker(self) -> Broker:
         return self.cloud.mqtt or self.gateway.uplink or self.mqtt
+
+    @property
+    def cloud_structures(self) -> list[Structure]:
+        """Those of this config's cloud."""
+        own = [structure for structure in self.structures if structure.cloud in (None, self.cloud.id)]
+        if self.structures and not own:
+            names = ", ".join(sorted({structure.cloud or "" for structure in self.structures}))
+            raise InputError(f"no structure has cloud '{self.cloud.id}'. Set id in [cloud] to one of: {names}")
+        return own
 
     def served_by(self, gateway: str) -> list[str]:
         """Nothing, if no structure names a gateway: each then serves all that are on its broker."""

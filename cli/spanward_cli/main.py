@@ -11,8 +11,8 @@ from spanward.errors import InputError
 
 _COMMANDS = (
     "demo", "inspect", "modes", "commission", "train", "evaluate", "compare", "sweep", "replay",
-    "init", "sim", "gateway", "cloud", "doctor", "user", "grafana", "report", "export", "fetch", "backup", "restore",
-    "rebuild",
+    "init", "sim", "gateway", "cloud", "doctor", "user", "grafana", "model", "report", "export", "fetch", "reanalyse",
+    "backup", "restore", "rebuild",
 )  # fmt: skip
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _CLOUD_EXTRA = {
@@ -20,6 +20,7 @@ _CLOUD_EXTRA = {
     "h5py", "jinja2", "nptdms", "pymseed", "python_calamine", "pyuff",
     "plotly", "pyarrow", "torch", "urllib3", "uvicorn",
 }  # fmt: skip
+_EXTRAS = dict.fromkeys(_CLOUD_EXTRA, "cloud") | {"distributed": "cluster", "unicorn": "firmware"}
 
 app = typer.Typer(
     help="Watch bridges for changes in their vibration. Start with `spanward demo`.",
@@ -54,8 +55,8 @@ def main() -> None:
     except sqlite3.OperationalError as error:
         problem = f"the data folder cannot be written ({error}). Check its disk and permissions."
     except ModuleNotFoundError as error:
-        if error.name not in _CLOUD_EXTRA:
+        if (extra := _EXTRAS.get(error.name or "")) is None:
             raise
-        problem = f'this command needs {error.name}. In a clone of Spanward, run: pip install ".[cloud]"'
+        problem = f'this command needs {error.name}. In a clone of Spanward, run: pip install ".[{extra}]"'
     print(f"Error: {problem}", file=sys.stderr)
     sys.exit(2)

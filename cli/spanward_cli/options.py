@@ -21,6 +21,8 @@ class DateOrder(StrEnum):
 
 
 Paths = Annotated[list[Path], typer.Argument(metavar="PATH", help="Recordings, or folders of them.")]
+Structure = Annotated[str, typer.Argument(help="Its id.")]
+Structures = Annotated[list[str] | None, typer.Argument(help="Their ids; by default, all.")]
 Healthy = Annotated[
     list[Path] | None, typer.Option(help="A file or folder from the healthy structure. May be repeated.")
 ]
@@ -45,6 +47,9 @@ Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help="The 
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Such as bits=8 or rule=eprop-random. May be repeated."),
+]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to work on, instead of this machine's cores.")
 ]
 Seed = Annotated[int, typer.Option(help="The same seed and data give the same model.", min=0, max=2**32)]
 

@@ -46,6 +46,13 @@ class Replay:
     assessments: list[Assessment] = field(default_factory=list)
     alarms: dict[str, Alarm] = field(default_factory=dict)  # by id, each as it last stood
 
+    def public(self) -> dict[str, object]:
+        """As commands give it."""
+        status = self.monitor.status()
+        counts = {name: getattr(self, name) for name in ("samples", "windows", "verdicts", "damaged")}
+        alarms = [alarm.public() for alarm in self.alarms.values()]
+        return counts | {"alarms": alarms, "state": status.state, "reason": status.reason, "model": status.model}
+
 
 def replay(
     traces: Iterable[Trace],
@@ -55,7 +62,8 @@ def replay(
     on_event: Callable[[Event, Monitor], None] = lambda event, judge: None,
     structure: str = "replay",
 ) -> Replay:
-    outcome = Replay(Monitor(structure, model.id if model else None))
+    outcome = Replay(Monitor(structure))
+    outcome.monitor.use(model)
 
     def counted() -> Iterator[Trace]:
         for trace in traces:

@@ -34,9 +34,11 @@ class Standing(NamedTuple):
 class Board:
     """Values are replaced whole or by key, never changed in place, so readers need no lock."""
 
+    cloud: str = "cloud"
     gateways: dict[str, GatewayStatus] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
     refused: int = 0
+    disk: str | None = None  # a warning
     _standings: list[Standing] = field(default_factory=list)
     _renewed_s: float = 0.0
 

@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from spanward.errors import InputError
 from spanward.files import RESERVE_BYTES, locked
 from spanward.settings import Broker, Structure
+from spanward.watchdog import Watchdog
 from spanward.wire import signing, topics, users
 from spanward.wire.client import Link
 from spanward.wire.messages import LARGEST_PARCEL_BYTES, encode
@@ -19,8 +21,10 @@ from spanward_cloud.console.server import serving
 from spanward_cloud.delivery import Delivery
 from spanward_cloud.grafana.annotations import AnnotationFeed
 from spanward_cloud.grafana.client import Grafana
+from spanward_cloud.housekeeping import DiskWatch, Keeper, Roller
 from spanward_cloud.ingest import Ingest
 from spanward_cloud.notify import Notifier
+from spanward_cloud.retraining.trainer import Trainer
 from spanward_cloud.settings import CloudSettings
 from spanward_cloud.store import archive
 from spanward_cloud.store.influx import InfluxFeed
@@ -32,14 +36,20 @@ log = logging.getLogger(__name__)
 
 _LOOK_ROUND_S = 0.5
 _IDLE_S = 0.02
-_ARCHIVE_S = 600.0
 
 
 def run_cloud(
     settings: CloudSettings, broker: Broker, structures: Sequence[Structure], folder: Path, stop: threading.Event
 ) -> None:
-    board = Board()
-    steps: dict[str, Step] = {"Archive": _Archiver().step}
+    board = Board(settings.id)
+    models = ModelShelf(folder / "models", board.problems)
+    trainer = Trainer(settings.training, models, lambda: [s.structure.id for s in board.standings()], board.problems)
+    steps: dict[str, Step] = {
+        "Archive": Roller().step,
+        "Upkeep of the archive": Keeper(settings.archive).step,
+        "Disk space": DiskWatch(settings.archive, board).step,
+        "Training": trainer.step,
+    }
     if settings.influxdb:
         steps["InfluxDB"] = InfluxFeed(settings.influxdb, board).step
     if settings.grafana:
@@ -47,27 +57,35 @@ def run_cloud(
     for number, target in enumerate(settings.notify, start=1):
         notifier = Notifier(target, {structure.id: structure for structure in structures}, settings.console_url)
         steps[f"Notification {number}"] = notifier.step
-    subscriptions = topics.report("+"), topics.samples("+"), topics.status("+")
-    link = Link(broker, users.CLOUD, subscriptions, largest_bytes=LARGEST_PARCEL_BYTES, session=False)
-    models = ModelShelf(folder / "models", board.problems)
+    divided = any(structure.cloud for structure in structures)
+    patterns = [structure.id for structure in structures] if divided else ["+"]
+    subscriptions = [topics.status("+"), *(topic(own) for own in patterns for topic in (topics.report, topics.samples))]
+    link = Link(broker, users.cloud(settings.id), subscriptions, largest_bytes=LARGEST_PARCEL_BYTES, session=False)
+    if divided and not (folder / signing.PRIVATE_NAME).exists():
+        raise InputError(f"clouds that share a fleet share a key. Copy the first's {signing.PRIVATE_NAME} to {folder}")
 
     with locked(folder), closing(Record(folder)) as record:
+        with record.transaction():
+            record.registry.reopen()
         key = signing.signing_key(folder / signing.PRIVATE_NAME, folder.parent / signing.PUBLIC_NAME)
         delivery = Delivery(structures, models, record, key, link, board.problems)
-        ingest = Ingest(record, models, structures, time.monotonic())
+        board.disk = next((c.alarm.finding.message for c in record.cases.live() if c.alarm.cause == "disk"), None)
+        ingest = Ingest(record, models, structures, time.monotonic(), divided)
         board.renew(ingest.monitors.values(), ingest.links, record.cases.live(), time.monotonic())
         with ExitStack() as running:
             running.enter_context(serving(settings, board, models, folder))
+            running.callback(trainer.close)
             running.enter_context(working(steps, folder, board.problems))
             running.enter_context(link)
-            look_round_due_s, announced = 0.0, 0
+            look_round_due_s, announced, watchdog = 0.0, 0, Watchdog()
             while not stop.is_set():
                 busy = _commit_and_acknowledge(link, ingest, folder, board)
                 if (now_s := time.monotonic()) >= look_round_due_s or announced != ingest.announced:
+                    watchdog.feed(now_s)
                     delivery.check(ingest.monitors)
                     board.note("MQTT", None if link.ready.is_set() else link.problem or "Connecting to the broker")
                     with suppress(sqlite3.OperationalError):  # a full disk; it is tried again at the next
-                        ingest.look_round(board.problems.get("MQTT"), now_s, time.time_ns())
+                        ingest.look_round(board.problems.get("MQTT"), now_s, time.time_ns(), board.disk)
                     board.renew(ingest.monitors.values(), ingest.links, record.cases.live(), now_s)
                     board.refused = ingest.refusals.total + link.refusals.total
                     look_round_due_s, announced = now_s + _LOOK_ROUND_S, ingest.announced
@@ -95,17 +113,3 @@ def _commit_and_acknowledge(link: Link, ingest: Ingest, folder: Path, board: Boa
     if (acks or problem) and board.note("Disk", problem):
         log.log(logging.ERROR if problem else logging.INFO, "Disk: %s", problem or "working again")
     return True
-
-
-class _Archiver:
-    """Rolls when there is enough for a good file, or when frames have waited long."""
-
-    def __init__(self) -> None:
-        self._due_s = time.monotonic() + _ARCHIVE_S
-
-    def step(self, record: Record) -> bool:
-        if time.monotonic() < self._due_s and archive.waiting_samples(record) < archive.SAMPLES_PER_ROLL:
-            return False
-        rolled = archive.roll(record)
-        self._due_s = time.monotonic() + _ARCHIVE_S
-        return rolled > 0

@@ -26,7 +26,11 @@ _FUTURE_NS = 24 * HOUR_NS  # data stamped further ahead than this has a wrong cl
 
 
 class Ingest:
-    def __init__(self, record: Record, models: ModelShelf, structures: Sequence[Structure], now_s: float) -> None:
+    def __init__(
+        self, record: Record, models: ModelShelf, structures: Sequence[Structure], now_s: float, only: bool = False
+    ) -> None:
+        """With `only`, other structures belong to other clouds."""
+        self._only = only
         self.refusals = Refusals()
         self.links = Links(structures, (c.alarm for c in record.cases.live() if not c.alarm.cleared_ns), now_s)
         self.announced = 0  # changes of alarms
@@ -37,7 +41,10 @@ class Ingest:
         self._load()
 
     def _load(self) -> None:
-        self.monitors = {name: Monitor(name) for name in self._configured} | self._record.monitors()
+        stored = {
+            name: own for name, own in self._record.monitors().items() if not self._only or name in self._configured
+        }
+        self.monitors = {name: Monitor(name) for name in self._configured} | stored
 
     def take(self, received: Sequence[Received], now_s: float, now_ns: int) -> list[tuple[str, Ack]]:
         """Returns, with their structures, the acknowledgements of what is now durable."""
@@ -64,6 +71,8 @@ class Ingest:
         return [(structure, Ack(1, stream, numbers)) for (structure, stream), numbers in durable.items()]
 
     def _on_status(self, gateway: str, status: GatewayStatus) -> None:
+        if self._only and gateway not in self.links.gateways and not self.monitors.keys() & status.structures.keys():
+            return
         if gateway not in self.links.gateways and len(self.links.gateways) >= messages.MAX_STRUCTURES:
             raise InputError(f"a cloud can serve at most {messages.MAX_STRUCTURES} gateways")
         self.links.gateways[gateway] = status
@@ -102,7 +111,7 @@ class Ingest:
             self._changed.add(monitor.structure)
         for node, heard_ns in report.heard_ns.items():
             if node in monitor.heard_ns or len(monitor.heard_ns) < messages.MAX_NODES:
-                monitor.use(model.id if model else None)
+                monitor.use(model)
                 monitor.heard_ns[node] = heard_ns
                 self.links.heard(monitor.structure, node, now_s)
         for event in self._events(monitor.structure, report):
@@ -143,9 +152,9 @@ class Ingest:
             log.warning("%s: %s", alarm.structure, news)
             self.announced += 1
 
-    def look_round(self, problem: str | None, now_s: float, now_ns: int) -> None:
-        """Do what the passing of time asks. `problem` is the cloud's own, with its broker."""
-        alarms = self.links.changes(self.monitors, problem, now_s, now_ns)
+    def look_round(self, problem: str | None, now_s: float, now_ns: int, disk: str | None = None) -> None:
+        """Do what the passing of time asks. `problem` is the cloud's own, with its broker, and `disk` a warning."""
+        alarms = self.links.changes(self.monitors, problem, now_s, now_ns) + self.links.disk(disk, now_ns)
         with self._record.transaction():
             self._record.cases.wake(now_ns)
             self._announce(alarms, now_ns)

@@ -13,6 +13,7 @@ from spanward_cloud.alarms import CLOUD_ITSELF, Alarm, Finding
 from spanward_cloud.monitor import Monitor
 
 _NAMED = 5
+_DISK = "disk"
 
 
 class Links:
@@ -54,7 +55,7 @@ class Links:
             if monitor.gateway and monitor.heard_ns:
                 served[f"link-{monitor.gateway}"].append(monitor)
         changed = [
-            alarm for cause in self._alarms.keys() - served.keys() for alarm in self._settle("", cause, None, now_ns)
+            alarm for cause in self._alarms.keys() - {*served, _DISK} for alarm in self._settle("", cause, None, now_ns)
         ]
         for cause, own in served.items():
             if dark := [m for m in own if m.heard_ns.keys() <= self.silent(m, now_s, self._unconnected_s)]:
@@ -62,6 +63,11 @@ class Links:
             elif not any(m.heard_ns.keys() <= self.silent(m, now_s) for m in own):
                 changed += self._settle("", cause, None, now_ns)
         return changed
+
+    def disk(self, warning: str | None, now_ns: int) -> list[Alarm]:
+        """A full disk would stop all data, so its warning is a link alarm too."""
+        finding = Finding("link", (), warning, now_ns, warning) if warning else None
+        return [*self._settle(CLOUD_ITSELF, _DISK, finding, now_ns)]
 
     def stored(self, alarms: Iterable[Alarm]) -> None:
         for alarm in alarms:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated, get_args
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from msgspec import Meta
 
@@ -53,7 +53,40 @@ class Notify(Settings, frozen=True):
         return read_secret(self.url_file, self.url_env) or self.url or ""
 
 
+class Training(Settings, frozen=True):
+    commission_days: Annotated[float, Meta(ge=0, le=400)] = 14.0  # 0: only on request
+    every_days: Annotated[float, Meta(ge=0, le=4000)] = 7.0  # 0: only on request
+    cluster: str | None = None  # a Dask scheduler; None: a process of this machine
+
+    def __post_init__(self) -> None:
+        if 0 < self.commission_days < 1.5 or 0 < self.every_days < 1:
+            raise ValueError("commission_days must be at least 1.5 and every_days at least 1, or 0 for never")
+
+
+class Archive(Settings, frozen=True):
+    bucket: Annotated[str, Meta(pattern=r"\As3://[a-z0-9.-]+(/[\w.-]+)*/?\Z")] | None = None
+    endpoint: str | None = None  # None: Amazon's
+    region: Id = "us-east-1"
+    keep_days: Annotated[float, Meta(ge=30, le=1e5)] | None = None  # None: for ever
+    warn_days: Annotated[float, Meta(ge=1, le=1e4)] = 30.0
+
+    def __post_init__(self) -> None:
+        url = urlsplit(self.endpoint or "https://s3")
+        if url.username or not url.hostname or url.scheme not in ("https", "http" * is_loopback(url.hostname) or None):
+            raise ValueError("endpoint must look like https://host:port; http is for this machine only")
+
+    @property
+    def bucket_url(self) -> str | None:
+        """As Arrow takes it. The keys come from AWS's usual variables or files."""
+        url = urlsplit(self.endpoint or "")
+        query = {"region": self.region} | (
+            {"scheme": url.scheme, "endpoint_override": url.netloc} if url.netloc else {}
+        )
+        return self.bucket and f"{self.bucket.rstrip('/')}?{urlencode(query)}"
+
+
 class CloudSettings(Settings, frozen=True):
+    id: Id = "cloud"
     mqtt: Broker | None = None  # None: where the gateway sends
     console_host: Host = "127.0.0.1"
     console_port: Annotated[int, Meta(ge=0, le=65535)] = 8750  # 0 takes a free one
@@ -66,6 +99,8 @@ class CloudSettings(Settings, frozen=True):
     influxdb: Influx | None = None
     grafana: Service | None = None
     notify: tuple[Notify, ...] = ()
+    training: Training = Training()
+    archive: Archive = Archive()
 
     @property
     def console_name(self) -> str | None:

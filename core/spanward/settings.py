@@ -61,6 +61,7 @@ class Structure(Settings, frozen=True):
     id: Id
     name: str = ""
     gateway: Id | None = None
+    cloud: Id | None = None
     model: Path | None = None
     nodes: tuple[Id, ...] = ()
     silence_s: Positive = 120.0

@@ -16,6 +16,7 @@ from spanward.detect import model_file
 from spanward.errors import InputError
 from spanward.files import RESERVE_BYTES, locked
 from spanward.settings import Broker
+from spanward.watchdog import Watchdog
 from spanward.wire import frames, messages, topics, users
 from spanward.wire.client import Link, Received
 from spanward.wire.messages import GatewayStatus, Served, encode
@@ -96,10 +97,12 @@ class _Gateway:
             self._structure(structure)
 
     def run(self, stop: threading.Event) -> None:
+        watchdog = Watchdog()
         with self._cloud:
             with self._nodes:
                 while not stop.is_set():
-                    busy = self._turn(time.monotonic())
+                    watchdog.feed(now_s := time.monotonic())
+                    busy = self._turn(now_s)
                     time.sleep(0 if busy else _IDLE_S)
             while not self._problem and self._turn(time.monotonic()):
                 pass

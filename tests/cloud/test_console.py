@@ -54,7 +54,15 @@ def test_every_page_fits_draws_its_charts_and_keeps_text_as_text(eventful, brows
     page, errors = browser.new_page(viewport={"width": width, "height": 800}), []
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: request.url.startswith(url) or errors.append(request.url))
-    charts = {"/": 0, "/alarms": 0, "/models": 0, "/gateways": 0, "/structures/a": 7, "/structures/a/report": 4}
+    charts = {
+        "/": 0,
+        "/alarms": 0,
+        "/models": 0,
+        "/models/a": 0,
+        "/gateways": 0,
+        "/structures/a": 7,
+        "/structures/a/report": 4,
+    }
     for path, count in (charts | {f"/alarms/{alarms['structural']}": 3, f"/alarms/{alarms['impact']}": 2}).items():
         cloud.look_round()
         page.goto(url + path)

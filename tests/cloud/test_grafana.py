@@ -79,7 +79,7 @@ def test_every_query_gives_what_the_pipeline_found(filled, model):
     found_hz = [min((m.frequency_hz for m in s.modes), key=lambda hz: abs(hz - mode.frequency_hz)) for s in surveys]
     assert len(surveys) == 11
 
-    counts = [column("fleet", title, "last") for title in ("Alarm", "Watch", "Cannot tell", "No change detected")]
+    counts = [column("fleet", title, "sum") for title in ("Alarm", "Watch", "Cannot tell", "No change detected")]
     assert counts == [[1], [0], [0], [0]]
     assert column("fleet", "Structures, worst first", "structure", "Name", "State", "Open alarms") == [
         ("a", NAME, "alarm", 2),
@@ -123,7 +123,7 @@ def test_every_query_gives_what_the_pipeline_found(filled, model):
         assert column("node", title, "z") == [getattr(health.channels[2], field) for health in healths]
     assert column("node", "Temperature", "mean") == [health.temperature_c for health in healths]
 
-    assert column("pipeline", "Problems in the cloud", "last") == [0]
+    assert column("pipeline", "Problems in the cloud", "sum") == [0]
     assert set(column("pipeline", "Model version", "structure", "last")) == {("a", model.id), ("b", "none")}
     assert column("pipeline", "Lag: age of the newest data", "max", structure="b")[-1] == pytest.approx(
         time.time() - stories.START_NS / 1e9 - 124.17 * 3600, abs=200
@@ -142,13 +142,16 @@ def test_every_query_gives_what_the_pipeline_found(filled, model):
     assert (variables["structure"], variables["node"]) == (["a", "b"], ["n1", "n2", "n3", "n4", "n5"])
     assert mode.name in variables["mode_hz"]
     firing = {
-        rule["labels"]["kind"]: [row.get("structure") for row in found if row["last"] > 0]
+        rule["labels"]["kind"]: [row.get("structure") for row in found if row["last"] > 0 and "cloud" not in row]
         for rule in shipped("rules")
         if (found := rows(rule["data"][0]["model"]["query"], **{"$timeFilter": live}))
     }
     assert firing == {"structural": ["a"], "sensor": ["b"], "impact": ["a"], "tilt": [], "link": [], "silent": []}
     silence = shipped("rules")[-1]
-    assert not rows(silence["data"][0]["model"]["query"], **{"$timeFilter": "time > now() + 1m"})
+    query = silence["data"][0]["model"]["query"]
+    assert not rows(query, **{"$timeFilter": "time > now() + 1m"})
+    deaf = [row["last"] for row in rows(query, **{"$timeFilter": "time > now() - 1d AND time < now() + 4m"})]
+    assert (0 in deaf[-4:], deaf[-1]) == (True, 1)
     assert silence["noDataState"] == "Alerting"
 
 

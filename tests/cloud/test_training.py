@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -6,6 +8,7 @@ import measured
 from spanward.detect import model_file
 from spanward.errors import InputError
 from spanward_cli.replaying import replay, results_of
+from spanward_cloud.executors import Workers
 from spanward_cloud.training import contest, sweep
 from spanward_cloud.training.gather import gather
 from spanward_cloud.training.learn import train
@@ -91,15 +94,16 @@ def test_the_grid_is_table_4_2():
 
 
 def test_a_sweep_resumes_and_refuses_another_ones_file(labelled, tmp_path, monkeypatch):
+    pool = Workers(ThreadPoolExecutor(1), 0)
     path, recipes, trials = tmp_path / "sweep.jsonl", grid(steps=60, preset="thesis-150"), []
-    monkeypatch.setattr(sweep, "trial", lambda *given: trials.append(given[1]) or contest.trial(*given))
-    sweep.sweep(*labelled[2:], recipes, 3, 0, path, print)
+    monkeypatch.setattr(contest, "trial", lambda *given, real=contest.trial: trials.append(given[1]) or real(*given))
+    sweep.sweep(*labelled[2:], recipes, 3, 0, path, pool, print)
     path.write_bytes(path.read_bytes()[:-20])
-    rows, winner = sweep.sweep(*labelled[2:], recipes, 5, 0, path, print)
+    rows, winner = sweep.sweep(*labelled[2:], recipes, 5, 0, path, pool, print)
     assert (len(trials), len(path.read_text().splitlines())) == (3 + 1 + 3 + 1, 5)
     assert winner.validation_mcc == rows[0].validation_mcc == max(row.validation_mcc for row in rows)
     with pytest.raises(InputError, match="other recordings"):
-        sweep.sweep(labelled[3], labelled[2], recipes, 1, 0, path, print)
+        sweep.sweep(labelled[3], labelled[2], recipes, 1, 0, path, pool, print)
 
 
 def test_a_comparison_is_blind_to_its_test_period(labelled):

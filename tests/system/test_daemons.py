@@ -1,13 +1,10 @@
 """The daemons as processes, against real mosquitto and real InfluxDB."""
 
-import sqlite3
-from contextlib import closing
-
 import numpy as np
 import scipy.signal
 
 import stories
-from services import Daemon, eventually, free_port, get_json, spanward, spanward_json
+from services import Site, eventually, spanward, spanward_json
 from spanward.detect.model_file import load_model, save_model
 from spanward.settings import Broker
 from spanward.traces.recording import Recording
@@ -18,46 +15,6 @@ from spanward.wire.frames import Framer, encode_frame
 from spanward_cli.config import load_config
 from spanward_cli.replaying import replay, results_of
 from spanward_sim.player import simulated
-
-# A gateway as the base install has it.
-WITHOUT_EXTRAS = (
-    "-c",
-    "import sys; from spanward_cli import main; sys.modules.update(dict.fromkeys(main._CLOUD_EXTRA)); main.main()",
-)
-
-
-class Site:
-    def __init__(self, folder, mosquitto, more=""):
-        port = free_port()
-        self.console, self.model, self.config = (f"http://127.0.0.1:{port}", folder / "model", folder / "site.toml")
-        self.data = folder / "spanward-data" / "cloud"
-        self.config.write_text(f"""
-            mqtt.port = {mosquitto.port}
-            cloud.console_port = {port}
-            gateway.batch_s = 0.5
-            {more}
-            [[structures]]
-            id = "viaduct"
-            name = "<i>North</i> & south"
-            model = "model"
-        """)
-        self.cloud, self.gateway = (Daemon("cloud", self.config), Daemon("gateway", self.config, WITHOUT_EXTRAS))
-
-    def status(self):
-        return get_json(f"{self.console}/api/structures")[0]
-
-    def reported(self):
-        return next(iter(get_json(f"{self.console}/api/gateways")), {"models": {}, "online": False})
-
-    def running(self):
-        return self.reported()["models"].get("viaduct")
-
-    def rows(self, query):
-        with closing(sqlite3.connect(self.data / "record.sqlite")) as database:
-            return database.execute(query).fetchall()
-
-    def frames_stored(self):
-        return self.rows("SELECT total(last - first + 1) FROM coverage")[0][0]
 
 
 def test_from_node_to_influxdb_grafana_and_the_console(

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from spanward.errors import InputError
-from spanward_cli.options import ConfigFile, Json, Since, Until, period_ns
+from spanward_cli.options import ConfigFile, Json, Since, Structure, Until, period_ns
 from spanward_cli.terminal import print_json, progress_bars
 
 
@@ -17,7 +17,7 @@ class Format(StrEnum):
 
 
 def run(
-    structure: Annotated[str, typer.Argument(help="Its id.")],
+    structure: Structure,
     out: Annotated[Path, typer.Option(help="A new or empty folder.", file_okay=False)],
     since: Since = None,
     until: Until = None,

@@ -1,13 +1,10 @@
 from contextlib import closing
-from typing import Annotated
 
-import typer
-
-from spanward_cli.options import ConfigFile, Since, Until, period_ns
+from spanward_cli.options import ConfigFile, Since, Structure, Until, period_ns
 
 
 def run(
-    structure: Annotated[str, typer.Argument(help="Its id.")],
+    structure: Structure,
     since: Since,
     until: Until,
     config_file: ConfigFile = None,

@@ -61,19 +61,7 @@ def run(
             page.write(report, paths, outcome, recording.notes)
     status = outcome.monitor.status()
     if as_json:
-        print_json(
-            {
-                "samples": outcome.samples,
-                "windows": outcome.windows,
-                "verdicts": outcome.verdicts,
-                "damaged": outcome.damaged,
-                "alarms": [alarm.public() for alarm in outcome.alarms.values()],
-                "state": status.state,
-                "reason": status.reason,
-                "model": status.model,
-                "notes": recording.notes,
-            }
-        )
+        print_json(outcome.public() | {"notes": recording.notes})
         return
     print(
         f"{outcome.samples:,} samples from {len(status.nodes)} node(s); "

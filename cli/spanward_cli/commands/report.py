@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from spanward_cli.options import ConfigFile, Json, Since, Until, period_ns
+from spanward_cli.options import ConfigFile, Json, Since, Structure, Until, period_ns
 from spanward_cli.terminal import print_json
 
 
 def run(
-    structure: Annotated[str, typer.Argument(help="Its id.")],
+    structure: Structure,
     since: Since = None,
     until: Until = None,
     out: Annotated[

@@ -5,6 +5,7 @@ import typer
 
 from spanward.traces.options import ReadOptions
 from spanward_cli.options import (
+    Cluster,
     Damaged,
     Healthy,
     HealthyStates,
@@ -33,18 +34,20 @@ def run(
     sample: Annotated[int | None, typer.Option(help="Try so many at random, instead of all 1,728.", min=1)] = None,
     settings: Settings = None,
     seed: Seed = 0,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Search the thesis's grid of LSNN settings, choosing on a validation period."""
     import msgspec
 
     from spanward_cli.reading import reading
+    from spanward_cloud.executors import workers
     from spanward_cloud.training.sweep import grid, sweep
 
     recipes = list(dict.fromkeys(grid(**pairs_of(settings))))
-    with reading(read) as files:
+    with workers(cluster) as pool, reading(read) as files:
         recordings = files.labelled(healthy, damaged, manifest, healthy_states)
-        rows, winner = sweep(*recordings, recipes, sample, seed, out, files.bar("Training"))
+        rows, winner = sweep(*recordings, recipes, sample, seed, out, pool, files.bar("Training"))
     if as_json:
         print_json({"tried": len(rows), "best": msgspec.to_builtins(rows[0]), "test_mcc": winner.test.mcc})
         return

@@ -86,7 +86,7 @@ def print_model(model: Model, path: Path, as_json: bool) -> None:
             "Temperature: not measured. Modes are held against each other, "
             "so a drop in all alike must be large to show."
         )
-    against = "the damaged recording" if provenance.damaged else "synthesised damage"
+    against = "synthesised damage" if provenance.synthetic else "the damaged recording"
     print(
         f"LSNN: MCC {provenance.held_out_mcc:.2f} against {against}, "
         f"on {provenance.held_out_windows:,} later windows held out."
@@ -97,7 +97,7 @@ def print_model(model: Model, path: Path, as_json: bool) -> None:
         )
     if not described.responses:
         print("That is too weak to count, so the LSNN will raise no alarm. The modes still can.")
-    if provenance.damaged:
+    if not provenance.synthetic:
         print(
             "False alarms: the LSNN's limit follows the damage shown; "
             "the smaller that is, the more often wander reaches it."

@@ -50,9 +50,9 @@ def _brokers(config: Config) -> dict[str, tuple[Broker, dict[str, Rights]]]:
     upper: dict[str, Rights] = defaultdict(Rights)
     brokers = {"broker": (config.cloud_broker, upper)}
     upward, downward = (topics.report, topics.samples), (topics.ack, topics.wanted, topics.model)
-    upper[users.CLOUD] = Rights(
-        {topics.status("+"), *(topic("+") for topic in upward)}, {topic("+") for topic in downward}
-    )
+    for name, pattern in [(s.cloud, s.id) for s in config.structures if s.cloud] or [(config.cloud.id, "+")]:
+        upper[users.cloud(name)].reads |= {topics.status("+"), *(topic(pattern) for topic in upward)}
+        upper[users.cloud(name)].writes |= {topic(pattern) for topic in downward}
     for structure in config.structures:
         gateway = structure.gateway or config.gateway.id
         uplink = upper[users.uplink(gateway)]

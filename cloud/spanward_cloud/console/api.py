@@ -15,7 +15,6 @@ from spanward_cloud.console.report import Report, report_of
 from spanward_cloud.console.views import (
     AlarmStory,
     AlarmView,
-    Commissioning,
     GatewayView,
     RecordView,
     StructureView,
@@ -27,30 +26,30 @@ log = logging.getLogger(__name__)
 router = APIRouter(prefix="/api")
 
 _SESSION_NS = 12 * HOUR_NS
-_TIME = "ISO 8601; UTC unless it names a zone"
-Since = Annotated[str | None, Query(alias="from", description=_TIME)]
-Until = Annotated[str | None, Query(description=_TIME)]
+TIME = "ISO 8601; UTC unless it names a zone"
+Since = Annotated[str | None, Query(alias="from", description=TIME)]
+Until = Annotated[str | None, Query(description=TIME)]
 Days = Annotated[float, Query(gt=0, le=40_000, description="The length of the period, if `from` is not given")]
 Note = Annotated[str, Field(max_length=2000)]
 
 
-class _Body(BaseModel):
+class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Deed(_Body):
+class Deed(Body):
     note: Note = ""
-    until: str | None = Field(None, description=f"For shelving. {_TIME}")
+    until: str | None = Field(None, description=f"For shelving. {TIME}")
     finding: Outcome | None = Field(None, description="For closing")
 
 
-class Works(_Body):
-    since: str | None = Field(None, description=f"By default, now. {_TIME}")
-    until: str = Field(description=_TIME)
+class Works(Body):
+    since: str | None = Field(None, description=f"By default, now. {TIME}")
+    until: str = Field(description=TIME)
     note: Note
 
 
-class Login(_Body):
+class Login(Body):
     name: str = Field(max_length=100)
     password: str = Field(max_length=1000)
 
@@ -166,12 +165,6 @@ def act(
         case = desk.case(alarm)
         desk.record.cases.act(case, time.time_ns(), desk.user.name, Action(action), deed.note, until_ns, deed.finding)
     return desk.story(alarm)
-
-
-@router.get("/models")
-def models(desk: AtDesk) -> list[Commissioning]:
-    """Each structure's model, or its progress towards one."""
-    return desk.commissioning()
 
 
 @router.get("/gateways")

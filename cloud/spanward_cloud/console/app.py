@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 
 from spanward.errors import InputError
 from spanward_cloud.board import Board
-from spanward_cloud.console import api, guard, pages, routes
+from spanward_cloud.console import api, guard, pages, registry_api, routes
 from spanward_cloud.lifecycle import Forbidden
 from spanward_cloud.settings import CloudSettings
 from spanward_cloud.store.models import ModelShelf
@@ -24,8 +24,10 @@ _ABOUT = "Times are UTC. Once there are users, send `Authorization: Bearer` with
 def make_app(settings: CloudSettings, board: Board, shelf: ModelShelf, folder: Path) -> FastAPI:
     app = FastAPI(title="Spanward", version=version("spanward"), description=_ABOUT, docs_url=None, redoc_url=None)
     app.state.board, app.state.shelf, app.state.folder = board, shelf, folder
+    app.state.training = settings.training
     app.state.exposed, app.state.throttle = settings.console_is_exposed, guard.LoginThrottle()
     app.include_router(api.router)
+    app.include_router(registry_api.router)
     app.include_router(routes.router)
     app.add_middleware(GZipMiddleware, compresslevel=1)
     hosts = {"127.0.0.1", "localhost", "::1", settings.console_host, settings.console_name or "localhost"}

@@ -13,6 +13,7 @@ from spanward.errors import InputError
 from spanward.times import DAY_NS, FOREVER_NS, HOUR_NS, from_iso
 from spanward_cloud.board import Board, Standing
 from spanward_cloud.console.guard import identify
+from spanward_cloud.console.registry_views import RegistryView
 from spanward_cloud.console.views import (
     AlarmStory,
     AlarmView,
@@ -23,6 +24,7 @@ from spanward_cloud.console.views import (
     WindowView,
 )
 from spanward_cloud.lifecycle import Case
+from spanward_cloud.settings import Training
 from spanward_cloud.store import summaries
 from spanward_cloud.store.accounts import User
 from spanward_cloud.store.models import ModelShelf
@@ -37,6 +39,7 @@ class Desk:
     board: Board
     record: Record
     shelf: ModelShelf
+    training: Training
     user: User
 
     def standing(self, structure: str) -> Standing:
@@ -88,21 +91,29 @@ class Desk:
     def summaries(self, structure: str, since_ns: int, until_ns: int) -> list[summaries.Summary]:
         return summaries.summaries(self.record.database, structure, since_ns, until_ns, MOST_RECORDS)
 
+    def registry(self, structure: str) -> RegistryView:
+        return RegistryView.of(self.record.registry, self.standing(structure).structure.id)
+
     def commissioning(self) -> list[Commissioning]:
-        """Structures without a model come first. For them it counts the last 30 days of data."""
-        found = []
+        """Those that are learning come first. Their progress is an estimate, which counts records under alarm too."""
+        found, registry = [], self.record.registry
         for standing in self.board.standings():
-            name = standing.structure.id
-            if model := self.model(name):
+            name, model = standing.structure.id, self.model(standing.structure.id)
+            learning = not registry.is_commissioned(name) and not (model and not registry.choice(name).version)
+            if model and not learning:
                 healthy = model.description.provenance.healthy
                 records, span_ns = healthy.surveys, healthy.end_ns - healthy.start_ns
             else:
-                totals = summaries.totals(self.record.database, name, *self.period_ns(name, None, None, 30))
+                since_ns, until_ns = self.period_ns(name, None, None, 60)
+                totals = summaries.totals(
+                    self.record.database, name, max(since_ns, registry.baseline(name).from_ns), until_ns
+                )
                 records, span_ns = totals.with_modes, (totals.last_ns or 0) - (totals.first_ns or 0)
             possible = records >= FEWEST_SURVEYS and span_ns >= SHORTEST_H * HOUR_NS
-            view = ModelView.of(model) if model else None
-            found.append(Commissioning(name, standing.structure.title, view, records, span_ns / DAY_NS, possible))
-        return sorted(found, key=lambda each: (each.model is not None, each.name.casefold()))
+            view, choice = ModelView.of(model) if model else None, registry.choice(name)
+            progress = learning, records, span_ns / DAY_NS, possible
+            found.append(Commissioning(name, standing.structure.title, view, choice.version, choice.pinned, *progress))
+        return sorted(found, key=lambda each: (not each.learning, each.name.casefold()))
 
 
 def _record(request: Request) -> Iterator[Record]:
@@ -114,7 +125,8 @@ OpenRecord = Annotated[Record, Depends(_record)]
 
 
 def _desk(request: Request, record: OpenRecord) -> Desk:
-    return Desk(request.app.state.board, record, request.app.state.shelf, identify(request, record.accounts))
+    state = request.app.state
+    return Desk(state.board, record, state.shelf, state.training, identify(request, record.accounts))
 
 
 AtDesk = Annotated[Desk, Depends(_desk)]  # a route that takes this needs a user, and an operator if it writes

@@ -78,8 +78,14 @@ def alarm(desk: AtDesk, alarm: str) -> Response:
 
 @router.get("/models")
 def models(desk: AtDesk) -> Response:
-    needs = {"fewest": FEWEST_SURVEYS, "shortest_h": SHORTEST_H, "recommended_days": RECOMMENDED_DAYS}
-    return _page(desk, "models.html", structures=desk.commissioning(), **needs)
+    days = desk.training.commission_days
+    needs = {"fewest": FEWEST_SURVEYS, "shortest_h": SHORTEST_H, "recommended_days": days or RECOMMENDED_DAYS}
+    return _page(desk, "models.html", structures=desk.commissioning(), automatic=bool(days), **needs)
+
+
+@router.get("/models/{structure}")
+def registry(desk: AtDesk, structure: str) -> Response:
+    return _page(desk, "registry.html", it=StructureView.of(desk.standing(structure)), own=desk.registry(structure))
 
 
 @router.get("/gateways")

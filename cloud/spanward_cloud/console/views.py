@@ -217,7 +217,7 @@ class ModelView:
             to_datetime(provenance.healthy.start_ns),
             to_datetime(provenance.healthy.end_ns),
             provenance.healthy.surveys,
-            provenance.damaged is not None,
+            not provenance.synthetic,
             provenance.held_out_mcc,
             [round(mode.frequency_hz, 3) for mode in baseline.modes if mode.watched],
             (baseline.coldest_c, baseline.warmest_c) if baseline.lag else None,
@@ -229,6 +229,9 @@ class Commissioning:
     structure: str
     name: str
     model: ModelView | None  # the one that its gateway runs
+    version: int | None  # the active one
+    pinned: bool
+    learning: bool  # its first baseline, or a new one
     records: int  # that show modes
     days: float  # that they span
     possible: bool

@@ -1,6 +1,7 @@
 """The modes as a witness: each known mode's frequency over hours, after temperature."""
 
 import statistics
+from collections.abc import Iterable
 
 import msgspec
 import numpy as np
@@ -12,6 +13,7 @@ from spanward.detect.thermal import Deck, follow
 from spanward.times import HOUR_NS
 from spanward.wire.messages import Survey, SurveyedMode
 
+STIFFER = "it is stiffer than temperature explains, as with frost or seized bearings"
 _RISEN_FROM = 1.5  # in units of the limit
 _FROZEN_RISE = 0.025  # of the typical mode, beyond what temperature explains
 
@@ -30,6 +32,11 @@ def reading_of(
 def next_deck(deck: Deck | None, survey: Survey, baseline: Baseline) -> Deck | None:
     air_c = survey.temperature_c()
     return None if air_c is None or baseline.lag is None else follow(deck, baseline.lag, survey.end_ns, air_c)
+
+
+def readings_of(surveys: Iterable[Survey], baseline: Baseline) -> list[Reading]:
+    deck = None
+    return [reading_of(survey, baseline, deck := next_deck(deck, survey, baseline))[0] for survey in surveys]
 
 
 class ModalWitness(msgspec.Struct):
@@ -65,7 +72,7 @@ class ModalWitness(msgspec.Struct):
             return None
         unseen = 0.0 if self.deck else baseline.unseen_k * statistics.median(abs(mode.per_k) for mode in baseline.modes)
         if statistics.median_low(changes) > _FROZEN_RISE + unseen:
-            return "it is stiffer than temperature explains, as with frost or seized bearings"
+            return STIFFER
         kept = [0 < survey.end_ns - old.time_ns < HORIZONS_H[-1] * HOUR_NS for old in self.readings]
         self.readings = [old for old, keep in zip(self.readings, kept, strict=True) if keep] + [reading]
         self.growths = [old for old, keep in zip(self.growths, kept, strict=True) if keep]

@@ -41,6 +41,7 @@ class Monitor(msgspec.Struct):
 
     structure: str
     model: str | None = None
+    lineage: str | None = None
     gateway: str | None = None
     heard_ns: dict[str, int] = {}  # by node, the end of its latest data
     sensors: dict[str, SensorWatch] = {}
@@ -53,12 +54,14 @@ class Monitor(msgspec.Struct):
     aside: "Monitor | None" = None  # judges what comes out of its time, so that the present's evidence stands
     aside_ns: int = 0  # `surveyed_ns` when it was last used
 
-    def use(self, model: str | None) -> None:
-        """Evidence is measured from one model's baseline, so it starts afresh. Open alarms stay until refuted."""
-        if model != self.model:
-            self.model = model
+    def use(self, model: Model | None) -> None:
+        """Evidence is measured from a baseline, so under another it starts afresh. Open alarms stay until refuted."""
+        if model and model.lineage == self.lineage and model.id != self.model:
+            self.structural.networks = {}  # only the scores are on a new scale
+        elif (model and model.lineage) != self.lineage:
             self.structural = StructuralWatch(finding=self.structural.finding)
             self.tilt = TiltWatch(finding=self.tilt.finding)
+        self.model, self.lineage = (model.id, model.lineage) if model else (None, None)
 
     def is_late(self, event: Event) -> bool:
         """Whether the structure has been surveyed since: old data has arrived, or a clock has jumped back."""
@@ -99,7 +102,7 @@ class Monitor(msgspec.Struct):
         return node in self.sensors and self.sensors[node].finding is not None
 
     def _weigh(self, event: Event, model: Model | None) -> list[Alarm]:
-        self.use(model.id if model else None)
+        self.use(model)
         match event:
             case Gap():
                 return []

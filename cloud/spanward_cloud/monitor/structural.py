@@ -9,7 +9,7 @@ from spanward.detect.model import Description
 from spanward.times import HOUR_NS, SECOND_NS, readable
 from spanward.wire.messages import Result, Survey
 from spanward_cloud.alarms import Finding
-from spanward_cloud.monitor.modes import ModalWitness
+from spanward_cloud.monitor.modes import STIFFER, ModalWitness
 from spanward_cloud.monitor.network import NetworkWitness
 
 WATCH_FROM = 0.75
@@ -43,6 +43,12 @@ class StructuralWatch(msgspec.Struct):
     blamed: int | None = None  # the mode with the most evidence for the alarm
     assessment: Assessment = Assessment()
     finding: Finding | None = None
+
+    @property
+    def is_calm(self) -> bool:
+        """Whether the latest survey gave no cause for watch."""
+        odd = self.modal.oddity or self.assessment.doubt in (_STRANGER, STIFFER)
+        return self.assessment.evidence < WATCH_FROM and not odd
 
     def hold(self, result: Result) -> None:
         self.networks.setdefault(result.node, NetworkWitness()).hold(result)

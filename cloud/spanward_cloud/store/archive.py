@@ -1,24 +1,25 @@
-"""Moving frames from SQLite to Parquet, and reading them back from wherever they are."""
+"""Moving frames from SQLite to Parquet, and reading them back in the order in which they were stored."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import groupby
-from pathlib import Path
+from sqlite3 import Row
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spanward.files import replacing
 from spanward.times import to_datetime
 from spanward.traces.archive import from_table, to_table
 from spanward.wire.frames import Frame
 from spanward.wire.packs import unpack
+from spanward_cloud.store import places
 from spanward_cloud.store.coverage import Fit
 from spanward_cloud.store.record import Record
 
 SAMPLES_PER_ROLL = 2_000_000
+FED_UP_TO = "influxdb frames"  # the cursor that follows `frames_after`
 
 
 class Stored(NamedTuple):
@@ -46,35 +47,61 @@ def roll(record: Record) -> int:
         groups[f"{root}/{stored.structure}/{to_datetime(stored.frame.trace.start_ns):%Y-%m-%d}"].append(stored)
     files = []
     for folder, group in groups.items():
-        path = f"{folder}/{group[0].id:012d}.parquet"
-        _write(record.folder / path, group)
-        start_ns, end_ns = min(s.frame.trace.start_ns for s in group), max(s.frame.trace.end_ns for s in group)
-        files.append((path, group[0].structure, waiting[-1].id, start_ns, end_ns))
+        path, traces = f"{folder}/{group[0].id:012d}.parquet", [stored.frame.trace for stored in group]
+        places.write(record.place(None), path, encoded(_table(group)))
+        extent = min(t.start_ns for t in traces), max(t.end_ns for t in traces), sum(map(len, traces))
+        files.append((path, group[0].structure, waiting[-1].id, *extent))
     with record.transaction():
-        record.database.executemany("INSERT INTO archive VALUES (?, ?, ?, ?, ?)", files)
+        record.database.executemany(
+            "INSERT INTO archive (path, structure, last_id, start_ns, end_ns, samples) VALUES (?, ?, ?, ?, ?, ?)", files
+        )
         record.database.execute("DELETE FROM packs WHERE id <= ?", (waiting[-1].id,))
     return len(waiting)
 
 
 def frames_after(record: Record, after_id: int, samples: int) -> Iterator[list[Stored]]:
-    """The next frames in the order they were stored, in whole packs of about `samples`. Call again for more."""
+    """The next frames, in whole packs of about `samples`. Call again for more. Merged files have no place in it."""
     # Read first: a roll in between then shows in the archive, and nothing is passed over.
     waiting = _waiting(record, after_id, samples)
     files = record.database.execute(
-        "SELECT path, structure FROM archive WHERE last_id = (SELECT min(last_id) FROM archive WHERE last_id > ?)",
-        (after_id,),
+        "SELECT * FROM archive WHERE last_id = (SELECT min(last_id) FROM archive WHERE last_id > ?)", (after_id,)
     ).fetchall()
     if files:
-        archived = (stored for path, structure in files for stored in _read(record, path, structure))
+        archived = (stored for file in files for stored in frames_in(record, file))
         waiting = sorted((stored for stored in archived if stored.id > after_id), key=lambda stored: stored.id)
+    return chunks(waiting, samples)
+
+
+def chunks(frames: list[Stored], samples: int) -> Iterator[list[Stored]]:
     chunk: list[Stored] = []
-    for _, packed in groupby(waiting, key=lambda stored: stored.id):
+    for _, packed in groupby(frames, key=lambda stored: stored.id):
         chunk += packed
         if sum(len(stored.frame.trace) for stored in chunk) >= samples:
             yield chunk
             chunk = []
     if chunk:
         yield chunk
+
+
+def table_in(record: Record, file: Row) -> pa.Table:
+    """`file` is its row of the table `archive`."""
+    return pq.ParquetFile(pa.BufferReader(places.read(record.place(file["bucket"]), file["path"]))).read()
+
+
+def frames_in(record: Record, file: Row) -> Iterator[Stored]:
+    table = table_in(record, file)
+    columns = (table[name].to_pylist() for name in ("id", "fit", "boot", "sequence"))
+    for number, fit, boot, sequence, trace in zip(*columns, from_table(table), strict=True):
+        yield Stored(number, file["structure"], Fit(fit), Frame(boot, sequence, trace))
+
+
+def encoded(table: pa.Table) -> pa.Buffer:
+    counting = dict.fromkeys(("id", "sequence", "start_ns"), "DELTA_BINARY_PACKED")
+    samples = {f"{axis}.list.element": "BYTE_STREAM_SPLIT" for axis in "xyz"}
+    repeating = [name for name in table.column_names if name not in (*counting, "x", "y", "z")]
+    content = pa.BufferOutputStream()
+    pq.write_table(table, content, compression="zstd", use_dictionary=repeating, column_encoding=counting | samples)
+    return content.getvalue()
 
 
 def _waiting(record: Record, after_id: int, samples: int) -> list[Stored]:
@@ -87,21 +114,10 @@ def _waiting(record: Record, after_id: int, samples: int) -> list[Stored]:
     return found
 
 
-def _write(path: Path, group: list[Stored]) -> None:
+def _table(group: list[Stored]) -> pa.Table:
     group = sorted(group, key=lambda stored: stored.frame.trace.node)  # neighbours compress alike
     table = to_table([stored.frame.trace for stored in group])
     rows = ((stored.id, stored.fit, stored.frame.boot, stored.frame.sequence) for stored in group)
     for name, column in zip(("id", "fit", "boot", "sequence"), zip(*rows, strict=True), strict=True):
         table = table.append_column(name, pa.array(column, pa.int64()))
-    counting = dict.fromkeys(("id", "sequence", "start_ns"), "DELTA_BINARY_PACKED")
-    samples = {f"{axis}.list.element": "BYTE_STREAM_SPLIT" for axis in "xyz"}
-    repeating = [name for name in table.column_names if name not in (*counting, "x", "y", "z")]
-    with replacing(path) as file:
-        pq.write_table(table, file, compression="zstd", use_dictionary=repeating, column_encoding=counting | samples)
-
-
-def _read(record: Record, path: str, structure: str) -> Iterator[Stored]:
-    table = pq.ParquetFile(record.folder / path).read()
-    columns = (table[name].to_pylist() for name in ("id", "fit", "boot", "sequence"))
-    for number, fit, boot, sequence, trace in zip(*columns, from_table(table), strict=True):
-        yield Stored(number, structure, Fit(fit), Frame(boot, sequence, trace))
+    return table

@@ -3,13 +3,15 @@
 import shutil
 import sqlite3
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from spanward.errors import InputError
 from spanward.files import locked, replacing
 from spanward_cloud.store.record import Record
 from spanward_cloud.store.schema import NAME, connect
+
+_TRIES = 5
 
 
 def back_up(folder: Path, target: Path, on_progress: Callable[[float], None]) -> int:
@@ -19,6 +21,9 @@ def back_up(folder: Path, target: Path, on_progress: Callable[[float], None]) ->
         raise InputError(f"{target} is inside the cloud's own folder. Name a folder on another disk.")
     if (target / NAME).exists() and not _continues(folder, target):
         raise InputError(f"{target} holds a record that this cloud does not continue. Name an empty folder.")
+    for _ in range(_TRIES - 1):
+        with suppress(FileNotFoundError):  # the cloud has merged or moved a file since the record was copied
+            return _copy(folder, target, on_progress)
     return _copy(folder, target, on_progress)
 
 
@@ -53,8 +58,9 @@ def _copy(source: Path, target: Path, on_progress: Callable[[float], None]) -> i
                 if copy.execute("PRAGMA quick_check").fetchone() != ("ok",):
                     raise InputError(f"{source / NAME} is damaged")
                 with copy:
+                    copy.execute("DELETE FROM litter")
                     copy.execute("UPDATE identity SET copy_of = id, id = random()")
-                archived = [Path(path) for (path,) in copy.execute("SELECT path FROM archive")]
+                archived = [Path(path) for (path,) in copy.execute("SELECT path FROM archive WHERE bucket IS NULL")]
         except sqlite3.Error as error:
             raise InputError(f"{source / NAME} cannot be copied to {target}: {error}") from error
         beside = [

@@ -5,7 +5,7 @@ import time
 from spanward_cloud.board import Board
 from spanward_cloud.settings import Influx
 from spanward_cloud.store import lines
-from spanward_cloud.store.archive import frames_after
+from spanward_cloud.store.archive import FED_UP_TO, chunks, frames_after, frames_in
 from spanward_cloud.store.influx_client import InfluxClient
 from spanward_cloud.store.record import Record
 
@@ -40,10 +40,17 @@ class InfluxFeed:
             record.rewind("influxdb")
             self._influx.created = False
         busy = self._urgent(record)
-        for frames in frames_after(record, record.cursor("influxdb frames"), _SAMPLES_PER_WRITE):
+        for frames in frames_after(record, record.cursor(FED_UP_TO), _SAMPLES_PER_WRITE):
             self._influx.write(lines.frame_lines(frames))
-            record.move_cursor("influxdb frames", frames[-1].id)
+            record.move_cursor(FED_UP_TO, frames[-1].id)
             self._urgent(record)
+            busy = True
+        if file := record.database.execute("SELECT * FROM archive WHERE unfed LIMIT 1").fetchone():
+            for frames in chunks(list(frames_in(record, file)), _SAMPLES_PER_WRITE):
+                self._influx.write(lines.frame_lines(frames))
+                self._urgent(record)
+            with record.transaction():
+                record.database.execute("UPDATE archive SET unfed = 0 WHERE path = ?", (file["path"],))
             busy = True
         return busy or self._influx.created
 

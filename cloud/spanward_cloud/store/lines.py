@@ -130,7 +130,9 @@ def heartbeat_lines(board: Board, time_ns: int) -> str:
     standings = board.standings()
     fields = {state.name.lower(): sum(each.status.state is state for each in standings) for state in State}
     fields |= {"problems": len(board.problems), "deaf": int("MQTT" in board.problems)}
-    return line("cloud", {}, fields, time_ns) + "".join(_state_line(standing, time_ns) for standing in standings)
+    return line("cloud", {"cloud": board.cloud}, fields, time_ns) + "".join(
+        _state_line(standing, time_ns) for standing in standings
+    )
 
 
 def _state_line(standing: Standing, time_ns: int) -> str:

@@ -1,4 +1,4 @@
-"""Every model that the cloud has sent, by id: a gateway's events are weighed against the one it runs."""
+"""Every model in the registry, by id: a gateway's events are weighed against the one it runs."""
 
 import logging
 from pathlib import Path
@@ -9,6 +9,8 @@ from spanward.errors import InputError
 
 log = logging.getLogger(__name__)
 
+_MOST_LOADED = 1500  # more than a cloud has structures
+
 
 class ModelShelf:
     def __init__(self, folder: Path, problems: dict[str, str]) -> None:
@@ -17,17 +19,26 @@ class ModelShelf:
         self._loaded: dict[str, Model | None] = {}
 
     def keep(self, model: Model) -> None:
-        save_model(model, self._folder / f"{model.id}.safetensors")
-        self._loaded[model.id] = model
+        save_model(model, self._path(model.id))
         self._problems.pop(f"Model {model.id}", None)
 
+    def require(self, model_id: str) -> Model:
+        return self._loaded.get(model_id) or load_model(self._path(model_id))
+
+    def _path(self, model_id: str) -> Path:
+        return self._folder / f"{model_id}.safetensors"
+
     def get(self, model_id: str) -> Model | None:
-        if model_id not in self._loaded:
+        if len(self._loaded) > _MOST_LOADED:
+            self._loaded = {}
+        if model_id not in self._loaded or (self._loaded[model_id] is None and self._path(model_id).exists()):
             try:
-                self._loaded[model_id] = load_model(self._folder / f"{model_id}.safetensors")
+                self._loaded[model_id] = self.require(model_id)
+                self._problems.pop(f"Model {model_id}", None)
             except InputError as error:
                 self._loaded[model_id] = None
-                problem = "a gateway runs it, but the cloud does not have it. Set `model` in [[structures]]."
+                problem = "the cloud does not have it. Give it the file, with `spanward model add`."
+                if f"Model {model_id}" not in self._problems:
+                    log.error("Model %s: %s (%s)", model_id, problem, error)
                 self._problems[f"Model {model_id}"] = problem
-                log.error("Model %s: %s (%s)", model_id, problem, error)
-        return self._loaded[model_id]
+        return self._loaded.get(model_id)

@@ -19,6 +19,7 @@ from spanward_cloud.monitor import Monitor
 from spanward_cloud.store.accounts import Accounts
 from spanward_cloud.store.cases import Cases
 from spanward_cloud.store.coverage import Fit, cover
+from spanward_cloud.store.registry import Registry
 from spanward_cloud.store.schema import NAME, connect
 from spanward_cloud.store.summaries import add_survey
 
@@ -29,12 +30,17 @@ class Record:
         self.database = connect(folder)
         self.cases = Cases(self.database)
         self.accounts = Accounts(self.database)
+        self.registry = Registry(self.database)
 
     @classmethod
     def existing(cls, folder: Path) -> "Record":
         if not (folder / NAME).exists():
             raise InputError(f"{folder} holds no record. Give the --config of the cloud, on the cloud's machine.")
         return cls(folder)
+
+    def place(self, bucket: str | None) -> str:
+        """Of an archive file."""
+        return bucket or str(self.folder.resolve())
 
     def close(self) -> None:
         self.database.close()
@@ -52,9 +58,12 @@ class Record:
             self.database.execute("BEGIN")
             yield
 
+    def structures(self) -> list[str]:
+        query = "SELECT structure FROM monitors UNION SELECT structure FROM versions ORDER BY 1"
+        return [name for (name,) in self.database.execute(query)]
+
     def require(self, structure: str) -> None:
-        known = [name for (name,) in self.database.execute("SELECT structure FROM monitors ORDER BY 1")]
-        if structure not in known:
+        if structure not in (known := self.structures()):
             raise InputError(f"the record has no structure '{structure}'. It has: {', '.join(known) or 'none yet'}")
 
     def add_frames(
@@ -146,6 +155,7 @@ class Record:
     def rewind(self, prefix: str) -> None:
         with self.database:
             self.database.execute("DELETE FROM cursors WHERE name LIKE ? || ' %'", (prefix,))
+            self.database.execute("UPDATE archive SET unfed = 1 WHERE last_id IS NULL")
 
     def move_cursor(self, name: str, to_id: int) -> None:
         with self.database:

@@ -2,14 +2,9 @@
 
 from typing import NamedTuple
 
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
-
 from spanward.times import SECOND_NS
 from spanward.traces import Trace
-from spanward.traces.archive import from_table
-from spanward.wire.packs import unpack
-from spanward_cloud.store.coverage import Fit
+from spanward_cloud.store.extract import Extract
 from spanward_cloud.store.record import Record
 
 
@@ -32,25 +27,10 @@ class Missing(NamedTuple):
 
 def read(record: Record, structure: str, nodes: list[str], since_ns: int, until_ns: int) -> list[Trace]:
     """The frames that touch the period, oldest first."""
-    where, period = "WHERE structure = ? AND end_ns > ? AND start_ns < ?", (structure, since_ns, until_ns)
-    with record.snapshot():  # a roll in between would show frames twice, or not at all
-        packs = record.database.execute(
-            f"SELECT body FROM packs {where} AND fit != ?", (*period, Fit.MISDATED)
-        ).fetchall()
-        files = record.database.execute(
-            f"SELECT path FROM archive {where} AND path LIKE 'archive/%'", period
-        ).fetchall()
-    traces = [frame.trace for (body,) in packs for frame in unpack(body) if frame.trace.node in nodes]
-    length = (
-        pc.list_value_length(pc.field("z")) + pc.list_value_length(pc.field("y")) + pc.list_value_length(pc.field("x"))
-    )
-    wanted = pc.field("node").isin(nodes) & (pc.field("start_ns") < until_ns)
-    wanted &= (pc.scalar(since_ns) - pc.field("start_ns")) / SECOND_NS <= length / pc.field(
-        "rate_hz"
-    )  # may reach into it
-    for (path,) in files:
-        traces += from_table(pq.read_table(record.folder / path, filters=wanted, partitioning=None))
-    return sorted((t for t in traces if t.end_ns > since_ns and t.start_ns < until_ns), key=lambda t: t.start_ns)
+    try:
+        return Extract.of(record, structure, since_ns, until_ns).read(since_ns, until_ns, nodes)
+    except FileNotFoundError:  # it has just been merged or moved
+        return Extract.of(record, structure, since_ns, until_ns).read(since_ns, until_ns, nodes)
 
 
 def latest_ns(record: Record, structure: str, node: str, before_ns: int) -> int | None:

@@ -31,11 +31,17 @@ MIGRATIONS = [
         frames INTEGER, cause TEXT NOT NULL
     );
     CREATE INDEX gaps_by_time ON gaps (structure, end_ns);
-    -- Files written together share `last_id`, the highest pack id in any of them.
+    -- Files written together share `last_id`, the highest pack id in any of them. A merged file has none, and is
+    -- `unfed` while InfluxDB may lack some of it. Without a `bucket`, a file is in the cloud's folder.
     CREATE TABLE archive (
-        path TEXT PRIMARY KEY, structure TEXT NOT NULL, last_id INTEGER NOT NULL,
-        start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL
+        path TEXT PRIMARY KEY, structure TEXT NOT NULL, last_id INTEGER, unfed INTEGER NOT NULL DEFAULT 0,
+        start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, samples INTEGER NOT NULL,
+        written_s INTEGER NOT NULL DEFAULT (strftime('%s', 'now')), bucket TEXT
     );
+    CREATE INDEX local_files ON archive (path) WHERE bucket IS NULL;
+    CREATE INDEX unfed_files ON archive (path) WHERE unfed;
+    CREATE TABLE litter (bucket TEXT, path TEXT NOT NULL);
+    CREATE TABLE disk (at_ns INTEGER NOT NULL, free_bytes INTEGER NOT NULL);
     CREATE INDEX archive_by_id ON archive (last_id);
     CREATE INDEX archive_by_time ON archive (structure, end_ns, start_ns);
     -- The last report weighed from each outbox, and those that wait for an earlier one.
@@ -70,10 +76,11 @@ MIGRATIONS = [
         structure TEXT NOT NULL, end_ns INTEGER NOT NULL, aside INTEGER NOT NULL,
         summary BLOB NOT NULL, body BLOB NOT NULL
     );
-    -- A narrow row for each survey, for long periods. Evidence is -1 where there was none.
+    -- A narrow row for each survey, for long periods. Evidence is -1 where there was none. One is `calm` if
+    -- nothing was under alarm or watch, and neither if it came out of its time.
     CREATE TABLE trend (
         structure TEXT, end_ns INTEGER, survey INTEGER, evidence REAL NOT NULL, seconds REAL NOT NULL,
-        has_modes INTEGER NOT NULL, windows INTEGER NOT NULL, damaged INTEGER NOT NULL,
+        has_modes INTEGER NOT NULL, windows INTEGER NOT NULL, damaged INTEGER NOT NULL, calm INTEGER,
         PRIMARY KEY (structure, end_ns, survey)
     ) WITHOUT ROWID;
     -- Each alarm as it stands, as JSON, and every step that brought it there.
@@ -97,6 +104,25 @@ MIGRATIONS = [
         target TEXT, alarm TEXT, at_ns INTEGER NOT NULL, calls INTEGER NOT NULL, cleared INTEGER NOT NULL,
         PRIMARY KEY (target, alarm)
     );
+    -- The registry of models. A structure's last choice names its active version.
+    CREATE TABLE baselines (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, structure TEXT NOT NULL, from_ns INTEGER NOT NULL,
+        damaged_until_ns INTEGER
+    );
+    CREATE TABLE versions (
+        structure TEXT, number INTEGER, model TEXT NOT NULL, body BLOB NOT NULL, PRIMARY KEY (structure, number)
+    );
+    CREATE TABLE choices (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, structure TEXT NOT NULL, at_ns INTEGER NOT NULL, who TEXT NOT NULL,
+        action TEXT NOT NULL, version INTEGER, pinned INTEGER NOT NULL, note TEXT NOT NULL
+    );
+    CREATE INDEX choices_by_structure ON choices (structure);
+    CREATE TABLE runs (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, structure TEXT NOT NULL, at_ns INTEGER NOT NULL, who TEXT NOT NULL,
+        reason TEXT NOT NULL, until_ns INTEGER, findings INTEGER NOT NULL, under_way INTEGER NOT NULL,
+        failed INTEGER NOT NULL, outcome TEXT NOT NULL
+    );
+    CREATE INDEX runs_by_structure ON runs (structure);
     CREATE TABLE users (name TEXT PRIMARY KEY COLLATE NOCASE, role TEXT NOT NULL, hash TEXT NOT NULL);
     -- A session is a token that expires.
     CREATE TABLE tokens (digest BLOB PRIMARY KEY, user TEXT NOT NULL COLLATE NOCASE, expires_ns INTEGER);

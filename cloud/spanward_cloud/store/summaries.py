@@ -74,10 +74,11 @@ def add_survey(database: sqlite3.Connection, survey: Survey, judge: Monitor, mod
     row = judge.structure, survey.end_ns, aside, msgspec.json.encode(summary), msgspec.json.encode(survey)
     number = database.execute("INSERT INTO surveys VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
     evidence = assessment.evidence if assessment and not assessment.doubt else -1
+    calm = None if aside else judge.structural.is_calm
     seconds = (survey.end_ns - survey.start_ns) / SECOND_NS
     database.execute(
-        "INSERT INTO trend VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        (judge.structure, survey.end_ns, number, evidence, seconds, bool(survey.modes), windows, damaged),
+        "INSERT INTO trend VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (judge.structure, survey.end_ns, number, evidence, seconds, bool(survey.modes), windows, damaged, calm),
     )
 
 

@@ -58,21 +58,23 @@ def chance_ways(bands: int, baseline: Baseline) -> Floats:
 
 
 class Examples:
-    def __init__(self, windows: Windows, features: Features, baseline: Baseline) -> None:
-        """Windows from frost are dropped, as they get no say in operation either."""
+    def __init__(self, windows: Windows, features: Features, baseline: Baseline, offsets: Floats | None = None) -> None:
+        """Windows from frost are dropped, as they get no say in operation either. `offsets` add to any drops."""
         decks = _decks(windows, baseline)
         kept = np.array([deck is None or not deck.may_be_frozen for deck in decks], bool)
         self.windows = windows if kept.all() else windows[kept]
         self._warmer_k = np.array([deck.deck_c - baseline.reference_c if deck else 0.0 for deck in decks])[kept]
-        self._features = features
+        self._offsets = np.zeros((len(self), 1)) if offsets is None else offsets[kept]
+        self.features, self.baseline = features, baseline
 
     def __len__(self) -> int:
         return len(self.windows)
 
     def coefficients(self, rows: Integers, drops: Floats | float = 0.0) -> Floats:
         """Only bands can be lowered by `drops`."""
-        if isinstance(self._features, Bands):
-            return self._features.coefficients(self.windows.spectra[rows], self._warmer_k[rows], drops)
+        if isinstance(self.features, Bands):
+            lower = drops + self._offsets[rows]
+            return self.features.coefficients(self.windows.spectra[rows], self._warmer_k[rows], lower)
         return self.windows.coefficients[rows]
 
 

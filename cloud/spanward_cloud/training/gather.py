@@ -48,11 +48,11 @@ class Windows:
         return np.flatnonzero(self.ends_ns <= later_from_ns), np.flatnonzero(self.starts_ns >= later_from_ns)
 
 
-def gather(traces: Iterable[Trace], preset: Preset) -> tuple[Windows, list[Survey]]:
-    """Windows of sound sensors only."""
+def gather(traces: Iterable[Trace], preset: Preset, known: list[Survey] | None = None) -> tuple[Windows, list[Survey]]:
+    """Windows of sound sensors only. If its surveys are `known`, they are not made again."""
     windowers: dict[str, Windower] = {}
     collector = Collector()
-    surveys: list[Survey] = []
+    surveys = list(known or ())
     rows: list[tuple[object, ...]] = []
     seen, stride = 0, 1
     for trace in traces:
@@ -66,7 +66,8 @@ def gather(traces: Iterable[Trace], preset: Preset) -> tuple[Windows, list[Surve
             seen += 1
             if len(rows) == _MOST_WINDOWS:
                 rows, stride = rows[::2], 2 * stride
-        surveys += [survey(interval, {})[0] for interval in collector.push(trace)]
+        if known is None:
+            surveys += [survey(interval, {})[0] for interval in collector.push(trace)]
     surveys += [survey(interval, {})[0] for interval in collector.finish()]
     windows = Windows(*(map(np.array, zip(*rows, strict=True)) if rows else [np.zeros(0)] * len(fields(Windows))))
     ends_ns = [each.end_ns for each in surveys]

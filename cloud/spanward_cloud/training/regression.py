@@ -75,12 +75,12 @@ def pooled_trends(
     slope, slope_doubt = _USUAL_PER_K, _USUAL_PER_K_DOUBT
     if good:
         measured_doubt = float(np.median([t.slope_doubt * max(1, wander / t.scatter.wander) ** 0.5 for t in good]))
-        slope, slope_doubt = _blend(float(np.median([t.slope for t in good])), measured_doubt, slope, slope_doubt)
+        slope, slope_doubt = blend(float(np.median([t.slope for t in good])), measured_doubt, slope, slope_doubt)
     pooled = []
     for trend, series in zip(trends, logs, strict=True):
         own_slope, own_doubt = slope, math.hypot(slope_doubt, 0.4 * slope)
         if trend:
-            own_slope, own_doubt = _blend(trend.slope, trend.slope_doubt, own_slope, own_doubt)
+            own_slope, own_doubt = blend(trend.slope, trend.slope_doubt, own_slope, own_doubt)
         own_wander = (
             max(math.sqrt(0.6 * wander**2 + 0.4 * trend.scatter.wander**2), 0.9 * trend.scatter.wander)
             if trend
@@ -96,7 +96,7 @@ def pooled_trends(
     return pooled
 
 
-def _blend(value: float, doubt: float, other: float, other_doubt: float) -> tuple[float, float]:
+def blend(value: float, doubt: float, other: float, other_doubt: float) -> tuple[float, float]:
     share = other_doubt**2 / (doubt**2 + other_doubt**2)
     return other + share * (value - other), doubt * math.sqrt(share)
 

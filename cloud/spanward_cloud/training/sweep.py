@@ -11,9 +11,11 @@ import msgspec
 
 from spanward.errors import InputError
 from spanward.traces import Trace
-from spanward_cloud.training.contest import Trained, split_of, trial
+from spanward_cloud.executors import Workers
+from spanward_cloud.training.contest import Trained, split_of
 from spanward_cloud.training.recipe import Recipe
 
+_TRIAL = "spanward_cloud.training.contest:trial"
 _GRID = {
     "preset": ("thesis-50", "thesis-150"),
     "tau_membrane": (20, 30),
@@ -56,6 +58,7 @@ def sweep(
     sample: int | None,
     seed: int,
     path: Path,
+    pool: Workers,
     on_progress: Callable[[float], None],
 ) -> tuple[list[Row], Trained]:
     """The rows, best first, and the best trained again. What the file at `path` already holds is not run twice."""
@@ -65,19 +68,17 @@ def sweep(
     digests = {preset: split.digest for preset, split in splits.items()}
     if any(digests.get(recipe.preset, data) != data for recipe, _, data in done):
         raise InputError(f"{path} holds a sweep of other recordings. Give another --out.")
-    rows: list[Row] = []
+    rows = {recipe: row for recipe in chosen if (row := done.get((recipe, seed, digests[recipe.preset])))}
+    calls = [(recipe, (splits[recipe.preset], recipe, None, seed)) for recipe in chosen if recipe not in rows]
     with path.open("ab", buffering=0) as file:
-        for recipe in chosen:
-            if (row := done.get((recipe, seed, digests[recipe.preset]))) is None:
-                own = trial(splits[recipe.preset], recipe, None, seed)
-                row = Row(
-                    1, digests[recipe.preset], seed, recipe, own.validation_mcc, own.validation_loss, own.cost.emac
-                )
-                file.write(msgspec.json.encode(row) + b"\n")
-            rows.append(row)
+        for recipe, future in pool.each(_TRIAL, calls):
+            own: Trained = future.result()
+            scores = own.validation_mcc, own.validation_loss, own.cost.emac
+            rows[recipe] = Row(1, digests[recipe.preset], seed, recipe, *scores)
+            file.write(msgspec.json.encode(rows[recipe]) + b"\n")
             on_progress(len(rows) / len(chosen))
-    rows.sort(key=lambda row: (-row.validation_mcc, row.emac))
-    return rows, trial(splits[rows[0].recipe.preset], rows[0].recipe, None, seed)
+    ranked = sorted(map(rows.__getitem__, chosen), key=lambda row: (-row.validation_mcc, row.emac))
+    return ranked, pool.submit(_TRIAL, splits[ranked[0].recipe.preset], ranked[0].recipe, None, seed).result()
 
 
 def _resume(path: Path) -> list[Row]:

@@ -42,11 +42,13 @@ class Provenance(msgspec.Struct, frozen=True):
     preset: str
     seed: int
     healthy: Period
-    damaged: Period | None  # None: the damage was synthesised
+    damaged: Period | None
+    synthetic: bool  # it was taught synthesised damage, perhaps beside that
     held_out_windows: int
     held_out_mcc: float
     false_alarms_per_year: float
     called_damaged: dict[str, float]  # of the held-out windows of each state in a manifest
+    origin: str | None = None  # of a retrained model: the one whose baseline it carries on
 
 
 class Description(msgspec.Struct, frozen=True):
@@ -83,6 +85,10 @@ class Model:
         ):
             raise ValueError("the network does not fit the features")
         self.id = self.id_of(description_json, tensors)
+
+    @property
+    def lineage(self) -> str:
+        return self.description.provenance.origin or self.id
 
     @staticmethod
     def id_of(description_json: str, tensors: dict[str, Floats]) -> str:

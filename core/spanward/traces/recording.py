@@ -215,6 +215,8 @@ class Recording:
             if trace is None:
                 continue
             other, previous = latest.get((trace.node, trace.axes), (number, None))
+            if previous and isinstance(files[number].reader, ArchiveReader) and previous.start_ns == trace.start_ns:
+                continue  # a backup may hold a merged file beside its parts
             if previous and other != number:
                 overlap_ns = min(previous.end_ns, trace.end_ns) - max(previous.start_ns, trace.start_ns)
                 if overlap_ns > _OVERLAP_NS and not isinstance(files[number].reader, ArchiveReader):

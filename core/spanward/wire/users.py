@@ -4,6 +4,10 @@ CLOUD = "cloud"
 DOCTOR = "doctor"  # a user of its own, since logging in as another would disconnect that one
 
 
+def cloud(name: str) -> str:
+    return CLOUD if name == CLOUD else f"cloud-{name}"
+
+
 def uplink(gateway: str) -> str:
     return f"uplink-{gateway}"
 

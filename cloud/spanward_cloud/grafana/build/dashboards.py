@@ -63,7 +63,7 @@ def fleet() -> Dashboard:
     atlas.layers([markers.config({"style": style, "showLegend": False})])
     made = board("fleet", "7d")
     for state in (State.ALARM, State.WATCH, State.CANNOT_TELL, State.NO_CHANGE):
-        own = f'SELECT last("{state.name.lower()}") FROM "cloud" WHERE {NOW}'
+        own = _of_all_clouds(state.name.lower())
         made.with_panel(number(state.value.capitalize(), own, (1, COLOURS[state])))
     alarms = listing("Open alarms", _ALARMS.format('"open" = 1'), "None").data_links([_TO_STRUCTURE])
     return made.with_panel(states).with_panel(atlas).with_panel(alarms)
@@ -169,9 +169,7 @@ def pipeline() -> Dashboard:
     def each(select: str, by: str) -> str:
         return over_time(select, "", f', "{by}"')
 
-    problems = number(
-        "Problems in the cloud", f'SELECT last("problems") FROM "cloud" WHERE {NOW}', (0, "green"), (1, "red")
-    )
+    problems = number("Problems in the cloud", _of_all_clouds("problems"), (0, "green"), (1, "red"))
     models_run = statetimeline.Panel().title("Model version").datasource(SOURCE).span(18).height(8).interval("1m")
     models_run.with_target(influxql(each('last("model") FROM "pipeline"', "structure"), "$tag_structure"))
     models_run.color_scheme(FieldColor().mode(models.FieldColorModeId.PALETTE_CLASSIC))
@@ -190,3 +188,7 @@ def pipeline() -> Dashboard:
     ):
         made.with_panel(panel.interval("1m"))
     return made.with_panel(listing("Gaps", gaps, "None"))
+
+
+def _of_all_clouds(field: str) -> str:
+    return f'SELECT sum("last") FROM (SELECT last("{field}") FROM "cloud" WHERE {NOW} GROUP BY "cloud")'

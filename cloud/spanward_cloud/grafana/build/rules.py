@@ -25,9 +25,11 @@ def rules() -> list[models.Rule]:
         )
         for kind in get_args(Kind)
     ]
-    silence = 'SELECT last("deaf") FROM "cloud" WHERE $timeFilter'
-    summary = "The cloud has stopped, or cannot reach InfluxDB or its broker. No structure is being watched."
-    return [*found, _rule("silent", "Spanward: the cloud is silent", silence, "Alerting", "critical", summary, "1m")]
+    # Of several clouds, one that stops must not merely vanish: for a day, its empty minutes count as deaf.
+    silence = 'SELECT last("deaf") FROM "cloud" WHERE $timeFilter GROUP BY time(3m), "cloud" fill(1)'
+    summary = "A cloud has stopped, or cannot reach InfluxDB or its broker. Its structures are not being watched."
+    title = "Spanward: the cloud is silent"
+    return [*found, _rule("silent", title, silence, "Alerting", "critical", summary, "2m", 86_400)]
 
 
 def _rule(
@@ -38,6 +40,7 @@ def _rule(
     severity: str,
     summary: str,
     lasting: str = "0s",
+    looks_back_s: int = _LOOKS_BACK_S,
 ) -> models.Rule:
     def stage(ref_id: str, source: str, model: Raw, looks_back_s: int = 0) -> alerting.Query:
         period = models.RelativeTimeRange(looks_back_s, 0)
@@ -45,7 +48,7 @@ def _rule(
 
     above_zero = [{"evaluator": {"type": "gt", "params": [0]}}]
     stages = [
-        stage("A", SOURCE_UID, influxql(query), _LOOKS_BACK_S),
+        stage("A", SOURCE_UID, influxql(query), looks_back_s),
         stage("B", "__expr__", Raw(refId="B", type="reduce", expression="A", reducer="last")),
         stage("C", "__expr__", Raw(refId="C", type="threshold", expression="B", conditions=above_zero)),
     ]

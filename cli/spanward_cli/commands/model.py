@@ -1,0 +1,187 @@
+import getpass
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spanward_cli.options import Cluster, ConfigFile, Json, Structure, Structures
+from spanward_cli.terminal import print_json, print_table, progress_bars
+
+if TYPE_CHECKING:
+    from spanward_cli.config import Config
+    from spanward_cloud.store.models import ModelShelf
+    from spanward_cloud.store.record import Record
+
+run = typer.Typer(
+    help="List, train and choose the cloud's models. A running cloud follows at once.", no_args_is_help=True
+)
+Note = Annotated[str, typer.Option(help="Why, for the audit trail.")]
+Number = Annotated[int, typer.Argument(metavar="VERSION", min=1)]
+
+
+@contextmanager
+def _opened(config_file: Path | None, *structures: str) -> Iterator[tuple["Record", "ModelShelf", "Config"]]:
+    from spanward_cli.config import load_config
+    from spanward_cloud.store.models import ModelShelf
+    from spanward_cloud.store.record import Record
+
+    config = load_config(config_file)
+    with closing(Record.existing(config.cloud_dir)) as record:
+        for structure in {*structures} - {own.id for own in config.structures}:
+            record.require(structure)
+        yield record, ModelShelf(record.folder / "models", {}), config
+
+
+def _who() -> str:
+    return f"{getpass.getuser()} (command line)"
+
+
+def _tell(record: "Record", structure: str) -> None:
+    choice = record.registry.choice(structure)
+    print(f"{structure}: version {choice.version} is active{' and pinned' * choice.pinned}.")
+
+
+@run.command("list")
+def listing(structures: Structures = None, config_file: ConfigFile = None, as_json: Json = False) -> None:
+    """Show each version, with its data, its scores and what became of it."""
+    import msgspec
+
+    from spanward_cloud.console.registry_views import RegistryView
+
+    with _opened(config_file, *structures or ()) as (record, _, _):
+        views = [RegistryView.of(record.registry, structure) for structure in structures or record.structures()]
+    if as_json:
+        print_json({"structures": msgspec.to_builtins(views)})
+        return
+    for view in views:
+        print(f"\n{view.structure}{': no model yet' * (not view.versions)}")
+        if view.versions:
+            print_table(
+                ("version", "model", "source", "healthy data", "MCC on later data", "status"),
+                (
+                    (
+                        v.version,
+                        v.model,
+                        v.source,
+                        f"{v.healthy[0][0].date()} to {v.healthy[-1][1].date()}",
+                        v.contest,
+                        v.status,
+                    )
+                    for v in view.versions
+                ),
+            )
+        for last in view.runs[:1]:
+            print(f"Last run, for {last.reason}: {last.outcome}.")
+
+
+@run.command()
+def retrain(
+    structures: Structures = None, cluster: Cluster = None, config_file: ConfigFile = None, as_json: Json = False
+) -> None:
+    """Train now, and wait. A structure with no model of its baseline is commissioned."""
+    from spanward_cloud.executors import workers
+    from spanward_cloud.retraining.runs import train_now
+
+    with _opened(config_file, *structures or ()) as (record, shelf, config), progress_bars() as bar:
+        names, settings, progress = (
+            [*dict.fromkeys(structures or record.structures())],
+            config.cloud.training,
+            bar("Training"),
+        )
+        with workers(cluster or settings.cluster) as pool:
+            for done, _ in enumerate(train_now(record, shelf, names, settings, pool, _who()), start=1):
+                progress(done / len(names))
+        last = {name: record.registry.runs(name, 1)[0] for name in names}
+    if as_json:
+        print_json({"outcomes": {name: own.outcome for name, own in last.items()}})
+    for name, own in () if as_json else last.items():
+        print(f"{name}: {own.outcome}.")
+    if any(own.failed for own in last.values()):
+        raise typer.Exit(1)
+
+
+@run.command()
+def promote(structure: Structure, version: Number, note: Note = "", config_file: ConfigFile = None) -> None:
+    """Make a version the active one, even a rejected one."""
+    with _opened(config_file, structure) as (record, shelf, _), record.transaction():
+        shelf.require(record.registry.version(structure, version).model)
+        record.registry.promote(structure, version, time.time_ns(), _who(), note)
+        _tell(record, structure)
+
+
+@run.command()
+def pin(
+    structure: Structure,
+    pinned: Annotated[bool, typer.Option(" /--off", help="Let retraining replace it again.")] = True,
+    note: Note = "",
+    config_file: ConfigFile = None,
+) -> None:
+    """Keep the active version, whatever retraining finds."""
+    with _opened(config_file, structure) as (record, _, _), record.transaction():
+        record.registry.pin(structure, pinned, time.time_ns(), _who(), note)
+        _tell(record, structure)
+
+
+@run.command()
+def rollback(structure: Structure, note: Note = "", config_file: ConfigFile = None) -> None:
+    """Go back to the version that the active one replaced, and pin it."""
+    with _opened(config_file, structure) as (record, _, _), record.transaction():
+        record.registry.roll_back(structure, time.time_ns(), _who(), note)
+        _tell(record, structure)
+
+
+@run.command()
+def baseline(
+    structure: Structure,
+    note: Annotated[str, typer.Option(help="What has changed.")],
+    since: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="It is healthy from then on.  [default: now]")
+    ] = None,
+    repairs: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When repairs began. The days before are learned as damage.")
+    ] = None,
+    config_file: ConfigFile = None,
+) -> None:
+    """Start a new baseline, after repairs or a change of sensor. It accepts the structure as it then is."""
+    from spanward.times import from_iso, readable
+    from spanward_cloud.retraining.runs import start_baseline
+
+    from_ns, repairs_ns = from_iso(since) if since else time.time_ns(), from_iso(repairs) if repairs else None
+    with _opened(config_file, structure) as (record, _, config):
+        start_baseline(record, structure, from_ns, repairs_ns, config.cloud.training, _who(), note)
+    print(f"{structure} will be commissioned on its data from {readable(from_ns)}. The active model watches meanwhile.")
+
+
+@run.command()
+def add(
+    structure: Structure,
+    file: Annotated[Path, typer.Argument(help="From `commission` or `train`.")],
+    note: Note = "",
+    config_file: ConfigFile = None,
+) -> None:
+    """Make a model of your own the active one, as a new baseline."""
+    from spanward.detect.model_file import load_model
+    from spanward_cloud.retraining.runs import adopt
+
+    with _opened(config_file, structure) as (record, shelf, _):
+        adopt(record, shelf, structure, load_model(file), _who(), note)
+        _tell(record, structure)
+
+
+@run.command()
+def save(
+    structure: Structure,
+    out: Annotated[Path, typer.Option(help="The model file to write.", dir_okay=False)],
+    version: Annotated[int | None, typer.Option(help="By default the active one.", min=1)] = None,
+    config_file: ConfigFile = None,
+) -> None:
+    """Write a version to a file, for `replay` or `firmware`."""
+    from spanward.detect.model_file import save_model
+
+    with _opened(config_file, structure) as (record, shelf, _):
+        found = record.registry.version(structure, version or record.registry.choice(structure).version or 1)
+        save_model(shelf.require(found.model), out)
+    print(f"Wrote version {found.number}, model {found.model}, to {out}.")

@@ -1,0 +1,131 @@
+"""A structure's models, as the console and `spanward model list` show them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from spanward.times import to_datetime
+from spanward_cloud.store.registry import Choice, Registry, Run, Scores, Source, Version
+
+_SHOWN = 50
+
+Period = tuple[datetime, datetime]
+
+
+def _period(period_ns: tuple[int, int]) -> Period:
+    return to_datetime(period_ns[0]), to_datetime(period_ns[1])
+
+
+@dataclass
+class ScoresView:
+    mcc: float | None  # of single windows, against synthesised damage
+    highest_evidence: float  # of the modes
+    share_judged: float
+
+    @classmethod
+    def of(cls, scores: Scores | None) -> "ScoresView | None":
+        return cls(scores.mcc, scores.evidence, scores.judged) if scores else None
+
+
+@dataclass
+class VersionView:
+    version: int
+    model: str
+    status: Literal["active", "active, pinned", "earlier", "passed", "rejected"]
+    objection: str | None
+    source: Source
+    made_at: datetime
+    healthy: list[Period]
+    damaged: list[Period]
+    settings: dict[str, object]
+    seed: int
+    held_out_mcc: float
+    tested: Period | None  # later data, on which neither it nor the model then active was trained
+    scores: ScoresView | None
+    active_scores: ScoresView | None
+
+    @classmethod
+    def of(cls, version: Version, choices: list[Choice]) -> "VersionView":
+        status: Literal["active", "active, pinned", "earlier", "passed", "rejected"]
+        if choices and choices[0].version == version.number:
+            status = "active, pinned" if choices[0].pinned else "active"
+        elif any(choice.version == version.number for choice in choices):
+            status = "earlier"
+        else:
+            status = "rejected" if version.objection else "passed"
+        return cls(
+            version.number,
+            version.model,
+            status,
+            version.objection,
+            version.source,
+            to_datetime(version.made_ns),
+            [*map(_period, version.healthy_ns)],
+            [*map(_period, version.damaged_ns)],
+            version.settings,
+            version.seed,
+            version.held_out_mcc,
+            _period(version.tested_ns) if version.tested_ns else None,
+            ScoresView.of(version.scores),
+            ScoresView.of(version.rival),
+        )
+
+    @property
+    def contest(self) -> str:
+        own, rival = (scores.mcc if scores else None for scores in (self.scores, self.active_scores))
+        return "–" if own is None or rival is None else f"{own:.3f} against {rival:.3f}"
+
+
+@dataclass
+class RunView:
+    at: datetime
+    who: str
+    reason: str
+    outcome: str
+
+    @classmethod
+    def of(cls, run: Run) -> "RunView":
+        return cls(
+            to_datetime(run.at_ns), run.who, run.reason, run.outcome or ("Under way" if run.under_way else "Waiting")
+        )
+
+
+@dataclass
+class ChoiceView:
+    at: datetime
+    who: str
+    action: str
+    version: int | None
+    note: str
+
+
+@dataclass
+class RegistryView:
+    """Lists are newest first."""
+
+    structure: str
+    active: int | None
+    pinned: bool
+    baseline_from: datetime | None  # None: from its first data
+    commissioned: bool  # on that baseline
+    versions: list[VersionView]
+    runs: list[RunView]
+    choices: list[ChoiceView]
+
+    @classmethod
+    def of(cls, registry: Registry, structure: str) -> "RegistryView":
+        choices, versions, baseline = (
+            registry.choices(structure),
+            registry.versions(structure),
+            registry.baseline(structure),
+        )
+        return cls(
+            structure,
+            choices[0].version if choices else None,
+            bool(choices) and choices[0].pinned,
+            to_datetime(baseline.from_ns) if baseline.from_ns else None,
+            registry.is_commissioned(structure),
+            [VersionView.of(version, choices) for version in reversed(versions)],
+            [*map(RunView.of, registry.runs(structure, _SHOWN))],
+            [ChoiceView(to_datetime(c.at_ns), c.who, c.action, c.version, c.note) for c in choices[:_SHOWN]],
+        )

@@ -1,0 +1,132 @@
+"""A run from its request to its entry in the registry. Until that last transaction, it has changed nothing."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from spanward.detect import model_file
+from spanward.detect.model import Model
+from spanward.errors import InputError
+from spanward.times import DAY_NS
+from spanward_cloud.executors import Workers
+from spanward_cloud.retraining import planning
+from spanward_cloud.retraining.jobs import Candidate, Job
+from spanward_cloud.settings import Training
+from spanward_cloud.store.cases import SYSTEM
+from spanward_cloud.store.models import ModelShelf
+from spanward_cloud.store.record import Record
+from spanward_cloud.store.registry import Version
+
+log = logging.getLogger(__name__)
+
+WORK = "spanward_cloud.retraining.renewal:run"
+
+
+@dataclass(frozen=True)
+class Begun:
+    run: int
+    job: Job
+    active: int | None  # the version at the time
+
+
+def begin(record: Record, shelf: ModelShelf, structure: str, settings: Training, who: str, reason: str) -> Begun | None:
+    """None if there is nothing to learn from; the run then says why."""
+    registry = record.registry
+    with record.transaction():
+        run = registry.ask(structure, time.time_ns(), who, reason)
+        registry.begin(run, planning.data_ends_ns(record, structure), planning.findings(record, structure))
+    try:
+        return Begun(run, planning.job_for(record, shelf, structure, settings), registry.choice(structure).version)
+    except (InputError, OSError) as error:
+        with record.transaction():
+            registry.end(run, f"Not trained: {error}", failed=isinstance(error, OSError))
+        return None
+
+
+def conclude(record: Record, shelf: ModelShelf, begun: Begun, result: Callable[[], Candidate]) -> None:
+    job, registry = begun.job, record.registry
+    try:
+        candidate = result()
+        model = model_file.from_bytes(candidate.model)
+        shelf.keep(model)
+    except Exception as error:  # whatever befell the worker, the active model stands
+        log.error("%s: training failed: %s", job.structure, error, exc_info=not isinstance(error, InputError))
+        with record.transaction():
+            registry.end(begun.run, f"Failed: {str(error) or type(error).__name__:.500}", failed=True)
+        return
+    with record.transaction():
+        choice, objection = registry.choice(job.structure), candidate.objection
+        if registry.baseline(job.structure).id != job.baseline or (job.active and choice.version != begun.active):
+            objection = objection or "another model or baseline was chosen while it was trained"
+        elif job.active and planning.is_under_alarm(record, job.structure):
+            objection = objection or "an alarm is open, and nobody has found it false"
+        version = Version(
+            model.id,
+            job.baseline,
+            "retrained" if job.active else "commissioned",
+            time.time_ns(),
+            candidate.settings,
+            model.description.provenance.seed,
+            candidate.healthy_ns,
+            candidate.damaged_ns,
+            model.description.provenance.held_out_mcc,
+            candidate.tested_ns,
+            candidate.scores,
+            candidate.rival,
+            objection,
+        )
+        number = registry.add(job.structure, version).number
+        if objection:
+            outcome = f"Version {number} is rejected: {objection}"
+        elif choice.pinned:
+            outcome = f"Version {number} passed, but version {choice.version} is pinned"
+        else:
+            registry.promote(job.structure, number, time.time_ns(), SYSTEM)
+            outcome = f"Version {number} is active"
+        registry.end(begun.run, outcome)
+    log.info("%s: %s", job.structure, outcome)
+
+
+def train_now(
+    record: Record, shelf: ModelShelf, structures: Iterable[str], settings: Training, pool: Workers, who: str
+) -> Iterator[str]:
+    """Yields each structure that was trained, as its run ends."""
+    runs = filter(None, (begin(record, shelf, structure, settings, who, "a request") for structure in structures))
+    future: Future[Candidate]
+    for begun, future in pool.each(WORK, ((begun, (begun.job,)) for begun in runs)):
+        conclude(record, shelf, begun, future.result)
+        yield begun.job.structure
+
+
+def adopt(record: Record, shelf: ModelShelf, structure: str, model: Model, who: str, note: str) -> None:
+    """A model that a person made is a baseline of its own, and active at once."""
+    shelf.keep(model)
+    registry, provenance, now_ns = record.registry, model.description.provenance, time.time_ns()
+    healthy, damaged = ([(p.start_ns, p.end_ns)] if p else [] for p in (provenance.healthy, provenance.damaged))
+    with record.transaction():
+        baseline = registry.start_baseline(structure, healthy[0][0], None, now_ns, who, "")
+        settings: dict[str, object] = {"preset": provenance.preset}
+        version = Version(
+            model.id, baseline.id, "file", now_ns, settings, provenance.seed, healthy, damaged, provenance.held_out_mcc
+        )
+        registry.promote(structure, registry.add(structure, version).number, now_ns, who, note)
+
+
+def start_baseline(
+    record: Record, structure: str, from_ns: int, damaged_until_ns: int | None, settings: Training, who: str, note: str
+) -> None:
+    """The active model keeps watch until the new one is commissioned."""
+    if not note.strip():
+        raise InputError("add a note that says what has changed")
+    if from_ns > time.time_ns() + 90 * DAY_NS or (damaged_until_ns or 0) > from_ns:
+        raise InputError("a baseline starts after the repairs began, and at most 90 days from now")
+    with record.transaction():
+        baseline = record.registry.start_baseline(
+            structure, from_ns, damaged_until_ns, time.time_ns(), who, note.strip()
+        )
+        # A gateway on a metered link would keep this raw data to itself.
+        record.want(structure, from_ns, from_ns + round(((settings.commission_days or 14) + 2) * DAY_NS))
+        if before := planning.before_works(baseline):
+            record.want(structure, *before)
