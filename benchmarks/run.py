@@ -10,7 +10,19 @@ import os
 import sys
 from pathlib import Path
 
-NAMES = ("inference", "training", "models", "modes", "detection", "decay", "replay", "simulator", "uplink", "console")
+NAMES = (
+    "inference",
+    "training",
+    "models",
+    "modes",
+    "detection",
+    "decay",
+    "mcu",
+    "replay",
+    "simulator",
+    "uplink",
+    "console",
+)
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in NAMES:

@@ -73,6 +73,7 @@ def fuzz(model, cases, seed=0):
 
     targets = {
         "frame": (frames.decode_frame, mangling(frames.encode_frame(some[0]))),
+        "verdict frame": (frames.decode_frame, mangling(stories.verdict_frame(1, stories.START_NS, 0.9))),
         "receipt": (frames.decode_receipt, mangling(frames.encode_receipt(1, 2))),
         "pack": (unpack, mangling(pack(some))),
         "pack, inside": (unpack, mangling(zlib.decompress(pack(some)), lambda content: zlib.compress(content, 0))),

@@ -1,5 +1,7 @@
 """Signals and simulated histories that several tests share."""
 
+import struct
+
 import numpy as np
 import scipy.signal
 
@@ -42,3 +44,9 @@ def bursts(starts_s, length_s=400, noise_g=1e-4, size=30, rate_hz=100.0, seed=0)
     for start_s in starts_s:
         values_g += size * noise_g * np.sin(2 * np.pi * 4 * times_s) * ((times_s >= start_s) & (times_s < start_s + 10))
     return values_g
+
+
+def verdict_frame(sequence, end_ns, score, model="0123456789ab", node="n1"):
+    """As docs/wire.md has it. A score of NaN is a sign of life."""
+    fields = 1, 3, 0, 0, len(node), 7, sequence, end_ns - 60 * 10**9, end_ns, score, 0.002, 0.0003, 18.5
+    return b"SW" + struct.pack("<BBBBxBIIqqffff", *fields) + bytes.fromhex(model) + bytes(2) + node.encode()

@@ -10,7 +10,7 @@ import typer
 from spanward.errors import InputError
 
 _COMMANDS = (
-    "demo", "inspect", "modes", "commission", "train", "evaluate", "compare", "sweep", "replay",
+    "demo", "inspect", "modes", "commission", "train", "evaluate", "compare", "sweep", "replay", "firmware",
     "init", "sim", "gateway", "cloud", "doctor", "user", "grafana", "model", "report", "export", "fetch", "reanalyse",
     "backup", "restore", "rebuild",
 )  # fmt: skip

@@ -49,8 +49,10 @@ def workers(cluster: str | None = None, processes: int | None = None) -> Iterato
     if cluster:
         if not re.fullmatch(r"((tcp|tls)://)?([\w.-]+|\[[\w:]+\]):\d{1,5}", cluster):
             raise InputError(f"'{cluster}' is not the address of a Dask scheduler, such as tls://host:8786")
-        from distributed import Client
+        from distributed import Client, Security
 
+        if cluster.startswith("tls") and not Security().get_connection_args("client")["ssl_context"]:
+            raise InputError("a tls:// cluster needs its certificates in Dask's config, under distributed.comm.tls")
         try:
             client = Client(cluster, timeout=10, set_as_default=False)
         except (OSError, RuntimeError, TypeError, ValueError) as error:

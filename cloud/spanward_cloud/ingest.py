@@ -10,7 +10,7 @@ from spanward.settings import Structure
 from spanward.times import HOUR_NS
 from spanward.wire import messages, topics
 from spanward.wire.client import Received
-from spanward.wire.messages import Ack, Event, Gap, GatewayStatus, Jolt, Parcel, Report
+from spanward.wire.messages import Ack, Event, Gap, GatewayStatus, Jolt, Parcel, Report, Result
 from spanward.wire.packs import unpack
 from spanward.wire.refusals import Refusals
 from spanward_cloud.alarms import Alarm
@@ -133,8 +133,9 @@ class Ingest:
 
     def _weigh(self, monitor: Monitor, event: Event, model: Model | None, now_ns: int) -> None:
         aside = event.end_ns > now_ns + _FUTURE_NS or monitor.is_late(event)
+        own = self._models.get(event.verdict.model) if isinstance(event, Result) and event.verdict else None
         try:
-            alarms = monitor.weigh(event, model, aside)
+            alarms = monitor.weigh(event, model, aside, own)
         except Exception:  # the gateway would send it again after every restart, and stop the whole fleet
             log.exception("%s: an event is stored but could not be weighed", monitor.structure)
             alarms = []

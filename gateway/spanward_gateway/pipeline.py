@@ -15,9 +15,10 @@ from spanward.detect.windows import Trigger, Window, Windower
 from spanward.errors import InputError
 from spanward.wire.frames import Frame
 from spanward.wire.messages import MAX_NODES, Event, Result
+from spanward_gateway.roll_call import RollCall
 from spanward_gateway.sequences import Place, Sequences
 
-Onlooker = Callable[[Window, Result, Array | None], None]  # sees each window, with the network's input
+Onlooker = Callable[[Window, Result, Array | None], None]  # sees each window, with its coefficients
 
 
 @dataclass(slots=True)
@@ -34,6 +35,7 @@ class PipelineState:
 
     collector: Collector | None
     nodes: dict[str, _Node] = field(default_factory=dict)
+    roll_call: RollCall = field(default_factory=RollCall)
 
 
 class Pipeline:
@@ -86,6 +88,11 @@ class Pipeline:
         unbroken, gap = node.sequences.take(frame)
         trace = trace if unbroken else replace(trace, after_gap=True)
         events: list[Event] = [gap] if gap else []
+        if not len(trace):
+            start_ns = frame.result.start_ns if frame.result else trace.start_ns
+            events += [frame.result] if frame.result else []
+            return [*events, *self.state.roll_call.hear(trace.node, start_ns, trace.start_ns, trace.temperature_c)]
+        self.state.roll_call.led = True
         events += node.jolts.push(trace)
         for window in node.windower.push(trace):
             events.append(self._result(window, node))
@@ -112,19 +119,19 @@ class Pipeline:
         return {c.axis: c.level_g for c in self._usual[node].channels} if node in self._usual else {}
 
     def _result(self, window: Window, node: _Node) -> Result:
-        verdict = inputs = None
+        verdict = coefficients = None
         if self.model:
             lag = self.model.description.baseline.lag
             air_c = window.temperature_c
             node.deck = follow(node.deck, lag, window.end_ns, air_c) if lag and air_c is not None else None
-            verdict, inputs = self.model.judge(window, node.deck)
+            verdict, coefficients = self.model.judge(window, node.deck)
         rms_g = float(window.signal_g.std())
         result = Result(
             window.node, window.start_ns, window.end_ns, rms_g, window.threshold_g, window.temperature_c, verdict
         )
         if self._onlooker:
-            self._onlooker(window, result, inputs)
+            self._onlooker(window, result, coefficients)
         return result
 
     def _surveys(self, intervals: list[Interval]) -> list[Event]:
-        return [survey(interval, self._usual)[0] for interval in intervals]
+        return [self.state.roll_call.joined(survey(interval, self._usual)[0]) for interval in intervals]

@@ -94,8 +94,9 @@ class Station:
         except Exception:  # a fault of ours must cost neither the samples nor the other structures
             log.exception("%s: the analysis failed on node %s, and starts afresh", self.name, frame.trace.node)
             self.pipeline = Pipeline(self.pipeline.model, self._settings.threshold_g)
-        self._unpacked.append(frame)
-        self._unpacked_samples += len(frame.trace)
+        if samples := len(frame.trace):
+            self._unpacked.append(frame)
+            self._unpacked_samples += samples
         self._heard_ns[frame.trace.node] = frame.trace.end_ns
 
     def write(self, now_s: float, everything: bool = False) -> Callable[[], None]:

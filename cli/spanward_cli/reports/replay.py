@@ -31,7 +31,7 @@ _SPECTRUM_HZ = np.linspace(0.2, 50, 400)
 class _Seen:
     result: Result
     decibels: Floats
-    inputs: Array | None
+    coefficients: Array | None
 
 
 class _Envelope:
@@ -80,12 +80,14 @@ class ReplayReport:
                 self._envelopes.setdefault(trace.node, _Envelope()).add(trace)
             yield trace
 
-    def see_window(self, window: Window, result: Result, inputs: Array | None) -> None:
+    def see_window(self, window: Window, result: Result, coefficients: Array | None) -> None:
         if self._windows % self._stride == 0:
             length_s = len(window.signal_g) / window.rate_hz
             power = power_spectrum(window.signal_g, int(50 * length_s) + 1)[np.newaxis]
             power = band_means(power, _SPECTRUM_HZ[np.newaxis] * length_s, np.ones((1, 1)))[0, 0].astype(float)
-            self._seen.append(_Seen(result, 10 * np.log10(np.maximum(power / (power.max() + 1e-30), 1e-5)), inputs))
+            self._seen.append(
+                _Seen(result, 10 * np.log10(np.maximum(power / (power.max() + 1e-30), 1e-5)), coefficients)
+            )
             if len(self._seen) == _MOST_WINDOWS:
                 self._seen, self._stride = self._seen[::2], 2 * self._stride
         self._windows += 1
@@ -115,8 +117,8 @@ class ReplayReport:
             caption = (
                 f"The window with the highest score: node {shown.result.node} at {readable(shown.result.start_ns)}."
             )
-            if shown.inputs is not None:
-                figures.append(("Spike raster", caption, plots.raster(Spikes.of(self._model, shown.inputs))))
+            if shown.coefficients is not None:
+                figures.append(("Spike raster", caption, plots.raster(Spikes.of(self._model, shown.coefficients))))
         for *_, drawn in figures:
             drawn["layout"].setdefault("height", 340)
         page = standalone(

@@ -44,7 +44,8 @@ class Spikes:
     of_neurons: list[tuple[int, int]]
 
     @classmethod
-    def of(cls, model: Model, inputs: Array) -> "Spikes":
+    def of(cls, model: Model, coefficients: Array) -> "Spikes":
+        inputs = model.description.encoder(coefficients)
         network, exposure = model.network, model.network.parameters.exposure_ticks
         fired = [(tick + 1, neuron) for tick, neuron in np.argwhere(network.activity(inputs).spikes[0]).tolist()]
         spiking = np.argwhere(inputs[0]).tolist() if network.parameters.input == "spikes" else []
@@ -79,8 +80,8 @@ def latest(record: Record, structure: str, node: str, model: Model | None) -> Si
     if model and len(values_g) == size:
         lag, air_c = model.description.baseline.lag, last.temperature_c
         deck = follow(None, lag, last.end_ns, air_c) if lag and air_c is not None else None
-        _, inputs = model.judge(Window(node, start_ns, last.rate_hz, values_g, 0, air_c, False), deck)
-        spikes = Spikes.of(model, inputs)
+        _, coefficients = model.judge(Window(node, start_ns, last.rate_hz, values_g, 0, air_c, False), deck)
+        spikes = Spikes.of(model, coefficients)
     stride = -(-len(values_g) // _MOST_POINTS)
     shown_mg = (1000 * (values_g - values_g.mean()))[::stride].round(3).tolist()
     return Signal(to_datetime(start_ns), stride / last.rate_hz, shown_mg, _spectrum("Latest", runs[-1:], 10.0), spikes)

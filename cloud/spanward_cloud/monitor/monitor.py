@@ -45,6 +45,7 @@ class Monitor(msgspec.Struct):
     gateway: str | None = None
     heard_ns: dict[str, int] = {}  # by node, the end of its latest data
     sensors: dict[str, SensorWatch] = {}
+    strays: dict[str, str] = {}  # nodes whose verdicts cannot count, with the model that they run
     structural: StructuralWatch = msgspec.field(default_factory=StructuralWatch)
     impact: ImpactWatch = msgspec.field(default_factory=ImpactWatch)
     tilt: TiltWatch = msgspec.field(default_factory=TiltWatch)
@@ -56,9 +57,7 @@ class Monitor(msgspec.Struct):
 
     def use(self, model: Model | None) -> None:
         """Evidence is measured from a baseline, so under another it starts afresh. Open alarms stay until refuted."""
-        if model and model.lineage == self.lineage and model.id != self.model:
-            self.structural.networks = {}  # only the scores are on a new scale
-        elif (model and model.lineage) != self.lineage:
+        if (model and model.lineage) != self.lineage:
             self.structural = StructuralWatch(finding=self.structural.finding)
             self.tilt = TiltWatch(finding=self.tilt.finding)
         self.model, self.lineage = (model.id, model.lineage) if model else (None, None)
@@ -67,15 +66,18 @@ class Monitor(msgspec.Struct):
         """Whether the structure has been surveyed since: old data has arrived, or a clock has jumped back."""
         return event.end_ns <= self.surveyed_ns - (0 if isinstance(event, Survey) else INTERVAL_S * SECOND_NS)
 
-    def weigh(self, event: Event, model: Model | None, aside: bool = False) -> list[Alarm]:
-        """Take in an event of a gateway that runs `model`. Returns the alarms that it raises, changes or clears."""
+    def weigh(self, event: Event, model: Model | None, aside: bool = False, own: Model | None = None) -> list[Alarm]:
+        """Take in an event of a gateway that runs `model`. Returns the alarms that it raises, changes or clears.
+
+        A node that judges for itself may run its `own` model, whose verdicts count if it has the same baseline.
+        """
         if isinstance(event, Jolt) and self._is_faulty(event.node):
             changed = []
         elif aside:
             self.aside, self.aside_ns = self.aside or Monitor(self.structure), self.surveyed_ns
-            changed = _grave(self.aside.weigh(event, model))
+            changed = _grave(self.aside.weigh(event, model, own=own))
         else:
-            changed = self._weigh(event, model)
+            changed = self._weigh(event, model, own)
         if self.aside and self.surveyed_ns - self.aside_ns > _ASIDE_LASTS_NS:
             past, self.aside = self.aside, None
             changed += [replace(a, cleared_ns=max(past.surveyed_ns, a.raised_ns)) for a in _grave(past.alarms.values())]
@@ -101,14 +103,18 @@ class Monitor(msgspec.Struct):
     def _is_faulty(self, node: str) -> bool:
         return node in self.sensors and self.sensors[node].finding is not None
 
-    def _weigh(self, event: Event, model: Model | None) -> list[Alarm]:
+    def _weigh(self, event: Event, model: Model | None, own: Model | None) -> list[Alarm]:
         self.use(model)
         match event:
             case Gap():
                 return []
             case Result():
-                if event.verdict and event.verdict.model == self.model:
-                    self.structural.hold(event)
+                judge = own or model
+                if event.verdict and judge and (judge.id, judge.lineage) == (event.verdict.model, self.lineage):
+                    self.structural.hold(event, judge)
+                    self.strays.pop(event.node, None)
+                elif event.verdict and event.node in self.heard_ns:
+                    self.strays[event.node] = event.verdict.model
                 return []
             case Jolt():
                 self.impact.jolt(event)
@@ -187,6 +193,8 @@ class Monitor(msgspec.Struct):
             trouble = "no data"
         elif self.heard_ns.get(node, DATED_FROM_NS) < DATED_FROM_NS <= self.surveyed_ns:
             trouble = "its clock has lost the date"
+        elif node in self.strays:
+            trouble = f"it runs model {self.strays[node]}, which is not of the active baseline"
         elif sensor and sensor.fault:
             trouble = sensor.fault.detail
         else:

@@ -6,8 +6,9 @@ from collections import Counter
 import msgspec
 import numpy as np
 
+from spanward.detect.baseline import Baseline
 from spanward.detect.evidence import FEWEST_RECORDS, HORIZONS_H, Weather, chance_drop, horizons
-from spanward.detect.model import RESPONSE_DROPS, Description
+from spanward.detect.model import RESPONSE_DROPS, Response
 from spanward.times import HOUR_NS
 from spanward.wire.messages import Doubt, Result, Survey
 
@@ -26,6 +27,10 @@ class Scores(msgspec.Struct, frozen=True, array_like=True):
 
 
 class NetworkWitness(msgspec.Struct):
+    """Of one model: another's scores are on another scale."""
+
+    model: str
+    response: Response | None
     waiting: list[tuple[int, float]] = []  # for the survey that says whether the sensor was sound
     doubts: list[Doubt | None] = []
     history: list[Scores] = []
@@ -52,10 +57,9 @@ class NetworkWitness(msgspec.Struct):
         self.history.append(Scores(survey.end_ns, len(scores), sum(scores), sum(score > 0.5 for score in scores)))
         return True
 
-    def weigh(self, node: str, described: Description, weather: Weather) -> None:
-        response = described.responses.get(node) or described.responses.get("")
+    def weigh(self, baseline: Baseline, weather: Weather) -> None:
         self.evidence = None
-        if response is None:
+        if (response := self.response) is None:
             return
         healthy = response.scores[0]
         for first, span_h in horizons([scores.time_ns for scores in self.history]):
@@ -63,8 +67,8 @@ class NetworkWitness(msgspec.Struct):
             mean = sum(scores.total for scores in self.history[first:]) / windows
             # As with the modes, one or two records cannot carry the evidence.
             mean = min(mean, sorted(scores.total / scores.windows for scores in self.history[first:])[-FEWEST_RECORDS])
-            drop = _RESPONSE_MARGIN * chance_drop(described.baseline, weather, span_h)
+            drop = _RESPONSE_MARGIN * chance_drop(baseline, weather, span_h)
             by_wander = np.interp(drop, RESPONSE_DROPS, response.scores)
-            by_sampling = described.baseline.limit * response.spread / math.sqrt(windows)
+            by_sampling = baseline.limit * response.spread / math.sqrt(windows)
             limit = math.hypot(max(float(by_wander) - healthy, response.least_rise), by_sampling)
             self.evidence = max(self.evidence or 0.0, (mean - healthy) / limit)

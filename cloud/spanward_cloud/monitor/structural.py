@@ -5,7 +5,7 @@ import msgspec
 from spanward.detect.baseline import Baseline
 from spanward.detect.evidence import Reading, Weather, weather_of
 from spanward.detect.intervals import INTERVAL_S
-from spanward.detect.model import Description
+from spanward.detect.model import Description, Model
 from spanward.times import HOUR_NS, SECOND_NS, readable
 from spanward.wire.messages import Result, Survey
 from spanward_cloud.alarms import Finding
@@ -50,8 +50,12 @@ class StructuralWatch(msgspec.Struct):
         odd = self.modal.oddity or self.assessment.doubt in (_STRANGER, STIFFER)
         return self.assessment.evidence < WATCH_FROM and not odd
 
-    def hold(self, result: Result) -> None:
-        self.networks.setdefault(result.node, NetworkWitness()).hold(result)
+    def hold(self, result: Result, model: Model) -> None:
+        """`model` gave its verdict."""
+        if result.node not in self.networks or self.networks[result.node].model != model.id:
+            responses = model.description.responses
+            self.networks[result.node] = NetworkWitness(model.id, responses.get(result.node) or responses.get(""))
+        self.networks[result.node].hold(result)
 
     def take(self, survey: Survey, described: Description, left_out: set[str]) -> None:
         baseline = described.baseline
@@ -64,7 +68,7 @@ class StructuralWatch(msgspec.Struct):
             doubt, reading = (taken, None) if isinstance(taken, str) else (None, taken)
         for node, network in self.networks.items():
             if network.take(survey, node in sound and not doubt):
-                network.weigh(node, described, self._weather(baseline))
+                network.weigh(baseline, self._weather(baseline))
             elif node in left_out or not (network.history and _fresh(network.history[-1].time_ns, survey)):
                 network.evidence = None
         lsnn = max((n.evidence for n in self.networks.values() if n.evidence is not None), default=None)

@@ -9,6 +9,7 @@ from spanward.errors import InputError
 
 log = logging.getLogger(__name__)
 
+_MOST_PROBLEMS = 50  # a node can name any model
 _MOST_LOADED = 1500  # more than a cloud has structures
 
 
@@ -38,7 +39,7 @@ class ModelShelf:
             except InputError as error:
                 self._loaded[model_id] = None
                 problem = "the cloud does not have it. Give it the file, with `spanward model add`."
-                if f"Model {model_id}" not in self._problems:
+                if f"Model {model_id}" not in self._problems and len(self._problems) < _MOST_PROBLEMS:
                     log.error("Model %s: %s (%s)", model_id, problem, error)
-                self._problems[f"Model {model_id}"] = problem
+                    self._problems[f"Model {model_id}"] = problem
         return self._loaded.get(model_id)

@@ -18,13 +18,13 @@ Hertz = Annotated[float, msgspec.Meta(ge=0.01, le=64)]
 
 TOP_HZ = 50.0
 SPECTRUM_S = 40.96  # 4,096 samples at 100 Hz; bin k of a flat spectrum lies at k / SPECTRUM_S
-_ENVELOPE_REACH_S = 0.6
-_ENVELOPE_FLOOR = 0.002
+ENVELOPE_REACH_S = 0.6
+ENVELOPE_FLOOR = 0.002
 
 
 def flat_spectrum(window: Window) -> Floats:
     """The power up to `TOP_HZ` once the traffic's envelope is divided out: the mean of the window's two ends."""
-    signal = flatten(window.signal_g, round(_ENVELOPE_REACH_S * window.rate_hz), _ENVELOPE_FLOOR)
+    signal = flatten(window.signal_g, round(ENVELOPE_REACH_S * window.rate_hz), ENVELOPE_FLOOR)
     size = round(SPECTRUM_S * window.rate_hz)
     ends = np.zeros((2, size), np.float32)
     ends[0, : len(signal)], ends[1, : len(signal)] = signal[:size], signal[-size:]
@@ -65,11 +65,16 @@ class Bands(msgspec.Struct, frozen=True, tag="bands"):
     def shape(self, window_s: float) -> tuple[int, int, int]:
         return 1, len(self.centres_hz), self.points
 
+    def edges(self) -> Floats:
+        """[bands, points + 1], in bins."""
+        return np.outer(
+            self.centres_hz, np.linspace(1 - self.half_width, 1 + self.half_width, self.points + 1) * SPECTRUM_S
+        )
+
     def coefficients(self, spectra: Floats, warmer_k: Floats, drops: Floats | float = 0.0) -> Floats:
         """`drops` [windows, bands] makes each band look as if its mode had fallen by that share."""
-        across = np.linspace(1 - self.half_width, 1 + self.half_width, self.points + 1)
         stretches = np.exp(np.outer(warmer_k, self.per_k)) / (1 - drops)
-        return band_means(spectra, np.outer(self.centres_hz, across * SPECTRUM_S), stretches)[:, np.newaxis]
+        return band_means(spectra, self.edges(), stretches)[:, np.newaxis]
 
 
 class Waveform(msgspec.Struct, frozen=True, tag="waveform"):

@@ -87,7 +87,7 @@ class Collector:
 
     def _start(self) -> int:
         if self._start_ns is None:
-            firsts_ns = _credible([traces[0].start_ns for traces in self._held.values()])
+            firsts_ns = credible([traces[0].start_ns for traces in self._held.values()])
             middle_ns = statistics.median_low(firsts_ns)
             self._start_ns = min(first_ns for first_ns in firsts_ns if first_ns >= middle_ns - self._length_ns / 2)
         return self._start_ns
@@ -104,7 +104,7 @@ class Collector:
         return min(ends_ns) >= end_ns or statistics.median_low(ends_ns) >= end_ns + _GRACE_NS
 
     def _ends_ns(self) -> list[int]:
-        return _credible([traces[-1].end_ns for traces in self._held.values()])
+        return credible([traces[-1].end_ns for traces in self._held.values()])
 
     def _shed(self, node: str) -> bool:
         """Let go of the past of a node that alone is in it, catching up or with a wrong clock. Whether that helped."""
@@ -146,7 +146,7 @@ def intervals(traces: Iterable[Trace], length_s: float = INTERVAL_S) -> Iterator
     yield from collector.finish()
 
 
-def _credible(times_ns: list[int]) -> list[int]:
+def credible(times_ns: list[int]) -> list[int]:
     """Nodes that have rebooted into 1970 get no vote, however many they are."""
     return [time_ns for time_ns in times_ns if time_ns >= DATED_FROM_NS] or times_ns
 

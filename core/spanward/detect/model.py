@@ -101,7 +101,7 @@ class Model:
         return cls(msgspec.json.encode(description).decode(), network.weights() | {"signatures": signatures.patterns})
 
     def judge(self, window: Window, deck: Deck | None) -> tuple[Verdict, Array]:
-        """The verdict, and the network's input. `deck` comes from the node's own thermometer."""
+        """The verdict, and the coefficients behind it. `deck` comes from the node's own thermometer."""
         described = self.description
         features, window_s = described.features, described.trigger.window_s
         spectrum = flat_spectrum(window)
@@ -110,9 +110,8 @@ class Model:
             coefficients = features.coefficients(spectrum[np.newaxis], np.array([warmer_k]))
         else:
             coefficients = features.coefficients(window, window_s)
-        inputs = described.encoder(coefficients)
-        score = round(float(damage_scores(self.network, inputs)[0]), 6)
-        return Verdict(self.id, score, self._doubt(window, spectrum, deck)), inputs
+        score = round(float(damage_scores(self.network, described.encoder(coefficients))[0]), 6)
+        return Verdict(self.id, score, self._doubt(window, spectrum, deck)), coefficients
 
     def _doubt(self, window: Window, spectrum: Floats, deck: Deck | None) -> Doubt | None:
         described = self.description

@@ -9,8 +9,8 @@ from spanward.dsp.spectra import band_means, moving_mean
 STEP = 1.01  # equal ratios: a change of stiffness slides the pattern along without bending it
 EDGES_HZ = 0.5 * STEP ** np.arange(452)  # to 44 Hz
 POINTS = len(EDGES_HZ) - 1
-_BACKGROUND_REACH = 15
-_LARGEST_SLIDE = 10  # damage and frost stay within this
+BACKGROUND_REACH = 15
+LARGEST_SLIDE = 10  # damage and frost stay within this
 
 
 def log_profile(spectrum: Floats) -> Floats:
@@ -21,7 +21,7 @@ def log_profile(spectrum: Floats) -> Floats:
 
 def pattern(profile: Floats) -> Floats:
     """How far each point rises above its surroundings, scaled to unit length."""
-    peaks = np.maximum(profile - moving_mean(profile, _BACKGROUND_REACH), 0) ** 2
+    peaks = np.maximum(profile - moving_mean(profile, BACKGROUND_REACH), 0) ** 2
     peaks -= peaks.mean()
     return (peaks / (np.linalg.norm(peaks) + 1e-30)).astype(np.float32)
 
@@ -33,7 +33,7 @@ class Signatures:
         if patterns.ndim != 2 or patterns.shape[1] != POINTS or not len(patterns):
             raise ValueError(f"signatures of shape {patterns.shape} are not [nodes, {POINTS}]")
         self.patterns = patterns
-        slides = range(-_LARGEST_SLIDE, _LARGEST_SLIDE + 1)
+        slides = range(-LARGEST_SLIDE, LARGEST_SLIDE + 1)
         self._slid = np.concatenate([np.roll(patterns, slide, axis=1) for slide in slides])
 
     def likeness(self, profile: Floats) -> float:

@@ -8,6 +8,7 @@ import msgspec
 from spanward.times import HOUR_NS
 
 MARGIN_K = 15.0  # how far beyond what was learned a verdict is still given, with widening limits
+FROZEN_C, FROZEN_IN_COLD_AIR_C = 0.5, 2.5
 _FIRST_DOUBT_K = 4.0  # how far the deck may be from the first reading
 
 
@@ -25,7 +26,7 @@ class Deck(msgspec.Struct, frozen=True):
 
     @property
     def may_be_frozen(self) -> bool:
-        return self.deck_c < 0.5 or (self.air_c < 0 and self.deck_c < 2.5)
+        return self.deck_c < FROZEN_C or (self.air_c < 0 and self.deck_c < FROZEN_IN_COLD_AIR_C)
 
 
 def follow(before: Deck | None, lag: Lag, time_ns: int, air_c: float) -> Deck:

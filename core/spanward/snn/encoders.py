@@ -11,7 +11,7 @@ from spanward.arrays import Floats, Integers
 from spanward.snn import kernels
 from spanward.snn.parameters import FeedForwardParameters
 
-_LIF = FeedForwardParameters(coding="rate", tau_synapse=1, tau_membrane=5)  # it fires for currents above a fifth
+LIF_ENCODER = FeedForwardParameters(coding="rate", tau_synapse=1, tau_membrane=5)  # it fires for currents above a fifth
 
 
 def currents(coefficients: Floats) -> Floats:
@@ -40,7 +40,7 @@ def time_to_first_spike(coefficients: Floats, ticks: int) -> Integers:
 def lif(coefficients: Floats, ticks: int) -> Integers:
     """Each coefficient is a steady current into a LIF neuron of its own. Gives trains [..., ticks, inputs]."""
     drive = currents(coefficients).reshape(-1, 1, coefficients.shape[-1])
-    cells = _LIF.cells(drive.shape[2], np.float32)
+    cells = LIF_ENCODER.cells(drive.shape[2], np.float32)
     spikes = kernels.record(kernels.padded(drive, np.float32), ticks, cells[:0], cells)[1]
     return spikes[..., : drive.shape[2]].reshape(*coefficients.shape[:-1], ticks, -1).astype(np.uint8)
 

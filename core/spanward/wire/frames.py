@@ -1,8 +1,9 @@
-"""The binary frame that a node publishes, and the receipt that it gets."""
+"""The binary frames that a node publishes, and the receipt that it gets."""
 
 import math
 import struct
 from collections.abc import Iterable, Iterator
+from typing import get_args
 
 import msgspec
 import numpy as np
@@ -11,13 +12,19 @@ from spanward.arrays import Integers
 from spanward.errors import InputError
 from spanward.names import ID_RULE, is_id
 from spanward.traces.trace import MAX_RATE_HZ, MIN_RATE_HZ, Trace
+from spanward.wire.messages import Doubt, Result, Verdict
 
 VERSION = 1
 _MAGIC = b"SW"
-_SAMPLES, _RECEIPT = 1, 2  # kinds of message
+_SAMPLES, _RECEIPT, _VERDICT = 1, 2, 3  # kinds of message
 _AFTER_GAP, _HELD, _FOLLOWS = 1, 2, 4
 _RECEIPT_LAYOUT = struct.Struct("<2sBBII")
 _HEADER = struct.Struct("<2sBBBBBBIIqddffH2x")
+_VERDICT_LAYOUT = struct.Struct("<2sBBBBxBIIqqffff6s2x")
+_VERDICT_START = _MAGIC + bytes([VERSION, _VERDICT])
+DOUBTS: tuple[Doubt | None, ...] = (None, *get_args(Doubt))  # by their code
+_NO_SAMPLES = np.zeros((0, 1), np.int32)
+_LONGEST_WINDOW_NS = 601 * 10**9
 _AXES = ("", "x", "y", "xy", "z", "xz", "yz", "xyz")  # by bit mask
 _LATEST_NS = 2**62  # the year 2116
 LONGEST_HEADER_BYTES = _HEADER.size + 64
@@ -25,11 +32,14 @@ LARGEST_BYTES = LONGEST_HEADER_BYTES + 65535 * 3 * 4
 
 
 class Frame(msgspec.Struct, frozen=True, eq=False):
+    """From a node that judges for itself, the trace has no samples, and only tells the time and the temperature."""
+
     boot: int
     sequence: int
     trace: Trace
     held: bool = False  # the node sends it again until it has a receipt
     follows: bool = False  # the node still holds the frame before it
+    result: Result | None = None
 
 
 class Framer:
@@ -83,12 +93,10 @@ class Header(msgspec.Struct, frozen=True):
         _, version, kind, flags, mask, width, node_bytes, *rest = _HEADER.unpack_from(payload, offset)
         start_ns, rate_hz, scale_g, range_g, _, samples = rest[2:]
         if version != VERSION or kind != _SAMPLES:
-            raise InputError(f"frame version {version}, kind {kind}: only version {VERSION}, kind 1 is known")
+            raise InputError(f"frame version {version}, kind {kind}: only version {VERSION}, kinds 1 and 3 are known")
         if not (1 <= mask <= 7 and 2 <= width <= 4 and samples):
             raise InputError(f"axes mask {mask}, sample width {width} and {samples} samples do not make a frame")
-        node = payload[offset + _HEADER.size : offset + _HEADER.size + node_bytes].decode("latin-1")
-        if len(node) != node_bytes or not is_id(node):
-            raise InputError(f"the node id is not {ID_RULE}")
+        node = _node_id(payload, offset + _HEADER.size, node_bytes)
         if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
             raise InputError(f"a rate of {rate_hz:g} Hz is outside {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g}")
         if not (1e-12 <= scale_g <= 1 and 0 <= range_g <= 1e6):
@@ -98,14 +106,25 @@ class Header(msgspec.Struct, frozen=True):
         return cls(flags, _AXES[mask], width, node, *rest)
 
     def frame(self, counts: Integers) -> Frame:
-        # A broken thermometer must not cost the acceleration.
-        known_c = self.temperature_c if -100 <= self.temperature_c <= 200 else None
+        known_c = _known_c(self.temperature_c)
         after_gap = self.flags & _AFTER_GAP > 0
         range_g = self.range_g or None
         trace = Trace(
             self.node, self.start_ns, self.rate_hz, self.axes, counts, self.scale_g, range_g, known_c, after_gap
         )
         return Frame(self.boot, self.sequence, trace, self.flags & _HELD > 0, self.flags & _FOLLOWS > 0)
+
+
+def _node_id(payload: bytes, offset: int, length: int) -> str:
+    node = payload[offset : offset + length].decode("latin-1")
+    if len(node) != length or not is_id(node):
+        raise InputError(f"the node id is not {ID_RULE}")
+    return node
+
+
+def _known_c(temperature_c: float) -> float | None:
+    """A broken thermometer must not cost the frame."""
+    return temperature_c if -100 <= temperature_c <= 200 else None
 
 
 def encode_header(frame: Frame, width: int, flags: int = 0) -> bytes:
@@ -141,6 +160,8 @@ def encode_frame(frame: Frame) -> bytes:
 
 
 def decode_frame(payload: bytes) -> Frame:
+    if payload.startswith(_VERDICT_START):
+        return _decode_verdict(payload)
     header = Header.read(payload)
     body, width, values = _HEADER.size + len(header.node), header.width, header.samples * len(header.axes)
     if len(payload) != body + values * width:
@@ -148,6 +169,26 @@ def decode_frame(payload: bytes) -> Frame:
     # Read 32 bits that end with each sample; the arithmetic shift drops the surplus and extends the sign.
     words = np.ndarray((values,), "<i4", payload, body + width - 4, (width,))
     return header.frame((words >> 8 * (4 - width)).reshape(header.samples, -1))
+
+
+def _decode_verdict(payload: bytes) -> Frame:
+    size = _VERDICT_LAYOUT.size
+    if len(payload) <= size or len(payload) != size + payload[7]:
+        raise InputError(f"a verdict frame has {size} bytes and the node id, not {len(payload)} in all")
+    flags, doubt, node_bytes, boot, sequence, start_ns, end_ns, *rest = _VERDICT_LAYOUT.unpack_from(payload)[3:]
+    score, rms_g, threshold_g, celsius, model = rest
+    node, known_c, result = _node_id(payload, size, node_bytes), _known_c(round(celsius, 2)), None
+    if not 0 <= start_ns <= end_ns < min(start_ns + _LONGEST_WINDOW_NS, _LATEST_NS):
+        raise InputError(f"{start_ns} to {end_ns} ns is not a window of up to ten minutes, between 1970 and 2116")
+    if not math.isnan(score):
+        if not (0 <= score <= 1 and 0 <= rms_g <= 1e6 and 0 <= threshold_g <= 1e6 and doubt < len(DOUBTS)):
+            raise InputError(
+                f"score {score:g}, RMS {rms_g:g}, threshold {threshold_g:g} and doubt {doubt} are no verdict"
+            )
+        verdict = Verdict(model.hex(), round(score, 6), DOUBTS[doubt])
+        result = Result(node, start_ns, end_ns, rms_g, threshold_g, known_c, verdict)
+    trace = Trace(node, end_ns, 1.0, "z", _NO_SAMPLES, 1.0, None, known_c)
+    return Frame(boot, sequence, trace, flags & _HELD > 0, flags & _FOLLOWS > 0, result)
 
 
 def encode_receipt(boot: int, sequence: int) -> bytes:

@@ -1,0 +1,59 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spanward.errors import InputError
+from spanward.traces.options import ReadOptions
+from spanward_cli.options import Json, ReportFile, reads_recordings
+from spanward_cli.terminal import print_json
+
+
+@reads_recordings
+def run(
+    read: ReadOptions,
+    model_file: Annotated[Path, typer.Argument(metavar="FILE", help="A mono-directional LSNN model.")],
+    out: Annotated[Path, typer.Option(help="The folder for the library.", file_okay=False)] = Path("firmware"),
+    rate: Annotated[float | None, typer.Option(help="In Hz: the node's.  [default: 100]")] = None,
+    bits: Annotated[int, typer.Option(help="8 rounds the weights of a model that was trained in floats.")] = 32,
+    emulate: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="Run it on an emulated Cortex-M4 with this recording.")
+    ] = None,
+    node: Annotated[str | None, typer.Option(help="Which of the recording's.  [default: the first]")] = None,
+    windows: Annotated[int, typer.Option(help="Stop the emulation after so many.", min=1)] = 200,
+    report: ReportFile = None,
+    as_json: Json = False,
+) -> None:
+    """Turn a model into a C99 library for a Cortex-M4 node, and try it on an emulator."""
+    from spanward.detect.model_file import load_model
+    from spanward_gateway.mcu.export import export, in_8_bits
+
+    if bits not in (8, 32) or (report and not emulate):
+        raise InputError("--report needs --emulate" if bits in (8, 32) else "--bits is 8 or 32")
+    given, rate_hz = load_model(model_file), read.rate_hz or 100.0
+    model = in_8_bits(given) if bits == 8 else given
+    constants = export(model, rate_hz, out)
+    found = {
+        "model": model.id,
+        "folder": str(out),
+        "ram_bytes": constants.ram_bytes,
+        "flash_bytes": constants.flash_bytes,
+    }
+    if not as_json:
+        sizes = f"{constants.ram_bytes >> 10} kB of RAM and {constants.flash_bytes >> 10} kB of flash"
+        print(f"Wrote model {model.id} to {out}. It needs about {sizes}.")
+        if model is not given:
+            print(f"Rounding made it a new model. Evaluate {out / 'model.safetensors'}, then `spanward model add` it.")
+    if emulate:
+        from spanward_cli.reading import reading
+        from spanward_cli.reports import firmware
+
+        with reading(read) as files:
+            trial = firmware.tried(model, out, rate_hz, files.open(emulate, "Emulating"), node, windows)
+        found |= trial.public()
+        if report:
+            firmware.write_report(report, trial)
+        if not as_json:
+            firmware.print_trial(trial)
+    if as_json:
+        print_json(found)
