@@ -1,34 +1,19 @@
-"""Damage, false alarms and sensor faults on random simulated bridges; `trials.py` says what happens to each.
+"""Damage, false alarms and sensor faults on random simulated bridges; `trials.py` says what happens to each."""
 
-A bridge's outcome is cached under the digest of the code, so an interrupted run resumes and a changed one does not.
-"""
-
-import hashlib
 import json
 import multiprocessing
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 
 import measured
 import trials
 from bridges import FIRST_UNSEEN_SEED
+from caching import cache_folder
 from cases import at_least, at_most
 
-ROOT = Path(__file__).parents[1]
 HEALTHY_DAYS = 92
 SITES = ((1100, 40), (1101, 5), (1102, 5))  # with three axes: seed and nodes
-
-
-def cache_folder():
-    sources = [
-        path
-        for top in ("core", "gateway", "cloud", "sensor_sim", "cli", "benchmarks")
-        for path in (ROOT / top).rglob("*.py")
-    ]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()[:12]
-    return ROOT / ".bench_cache" / digest
 
 
 def outcome(job):

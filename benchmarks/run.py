@@ -10,19 +10,7 @@ import os
 import sys
 from pathlib import Path
 
-NAMES = (
-    "inference",
-    "training",
-    "models",
-    "modes",
-    "detection",
-    "decay",
-    "mcu",
-    "replay",
-    "simulator",
-    "uplink",
-    "console",
-)
+NAMES = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in NAMES:

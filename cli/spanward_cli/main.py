@@ -34,7 +34,7 @@ for name in _COMMANDS:
     if isinstance(command, typer.Typer):
         app.add_typer(command, name=name)
     else:
-        app.command(name)(command)
+        app.command(name, short_help=command.__doc__.partition(". ")[0].rstrip(".") + ".")(command)
 
 
 def _reuse_memory() -> None:

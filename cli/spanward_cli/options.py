@@ -24,16 +24,19 @@ Paths = Annotated[list[Path], typer.Argument(metavar="PATH", help="Recordings, o
 Structure = Annotated[str, typer.Argument(help="Its id.")]
 Structures = Annotated[list[str] | None, typer.Argument(help="Their ids; by default, all.")]
 Healthy = Annotated[
-    list[Path] | None, typer.Option(help="A file or folder from the healthy structure. May be repeated.")
+    list[Path] | None,
+    typer.Option(metavar="PATH", help="A file or folder from the healthy structure. May be repeated."),
 ]
 Damaged = Annotated[
-    list[Path] | None, typer.Option(help="A file or folder from the damaged structure. May be repeated.")
+    list[Path] | None,
+    typer.Option(metavar="PATH", help="A file or folder from the damaged structure. May be repeated."),
 ]
 Manifest = Annotated[
     Path | None, typer.Option(help="Instead of those two: a table of file, state, time and temperature.")
 ]
 HealthyStates = Annotated[
-    list[str] | None, typer.Option("--healthy-state", help="A state of the manifest that is healthy. May be repeated.")
+    list[str] | None,
+    typer.Option("--healthy-state", metavar="TEXT", help="A state of the manifest that is healthy. May be repeated."),
 ]
 ModelOut = Annotated[Path, typer.Option("--out", help="The model file to write.", dir_okay=False)]
 ConfigFile = Annotated[Path | None, typer.Option("--config", help="The site's TOML file.")]
@@ -83,7 +86,9 @@ def _read_options(
             help="Read a column, by name or number, as n1_z, time or temperature; as nothing, to leave it out.",
         ),
     ] = None,
-    temperature: Annotated[list[Path] | None, typer.Option(help="A separate file of times and temperatures.")] = None,
+    temperature: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="A separate file of times and temperatures.")
+    ] = None,
     node_from_name: Annotated[bool, typer.Option("--node-from-name", help="Each file's name gives its node.")] = False,
     config_file: ConfigFile = None,
 ) -> ReadOptions:

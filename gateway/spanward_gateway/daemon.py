@@ -36,7 +36,9 @@ log = logging.getLogger(__name__)
 
 MAX_NODES_IN_ALL = 20_000
 _COMMIT_S = 0.5
-_IDLE_S = 0.02
+_IDLE_S = 0.04
+_GATHER_S = 0.02
+_BUSY_FRAMES = 200  # in one turn: more are waiting
 
 
 class _Structure(NamedTuple):
@@ -85,6 +87,7 @@ class _Gateway:
             largest_bytes=frames.LARGEST_BYTES,
             admit=self._throttle.admits,
             backlog=True,
+            gather_s=_GATHER_S,
         )
         self._cloud = Link(
             settings.uplink or broker,
@@ -102,8 +105,7 @@ class _Gateway:
             with self._nodes:
                 while not stop.is_set():
                     watchdog.feed(now_s := time.monotonic())
-                    busy = self._turn(now_s)
-                    time.sleep(0 if busy else _IDLE_S)
+                    time.sleep(0 if self._turn(now_s) >= _BUSY_FRAMES else _IDLE_S)
             while not self._problem and self._turn(time.monotonic()):
                 pass
             try:
@@ -112,8 +114,8 @@ class _Gateway:
                 log.error("Stopping with frames that could not be written (%s)", error)
             self._publish_status(online=False)
 
-    def _turn(self, now_s: float) -> bool:
-        """Returns whether any frame came."""
+    def _turn(self, now_s: float) -> int:
+        """Returns how many frames came."""
         arrived = [] if self._problem else self._nodes.take()
         for message in arrived:
             try:
@@ -135,7 +137,7 @@ class _Gateway:
             self._set_problem(f"the disk cannot be written ({error})")
         if self._cloud.ready.is_set():
             self._send(now_s)
-        return bool(arrived)
+        return len(arrived)
 
     def _on_node(self, message: Received, now_s: float) -> None:
         if foreign := next((own for own in self._json if own.matches(message.topic)), None):
@@ -238,8 +240,11 @@ class _Gateway:
             self._connections, self._status_s = self._cloud.connections, -math.inf
             for structure in self._structures.values():
                 structure.uplink.start_over()
-        for structure in self._structures.values():
-            structure.uplink.pump(now_s)
+        # All are looked at twice a second, for answers that are overdue.
+        for name in list(
+            self._structures if self._committed_s == now_s else self._outbox.changed & self._structures.keys()
+        ):
+            self._structures[name].uplink.pump(now_s)
         if now_s - self._status_s >= self._settings.batch_seconds:
             self._publish_status(online=True)
             self._status_s = now_s

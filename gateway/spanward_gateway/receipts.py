@@ -13,6 +13,7 @@ from spanward.wire.frames import Frame
 from spanward_gateway.pipeline import Pipeline
 
 _BURST_FRAMES = 8  # so many without a receipt: the node is catching up
+_UNHURRIED_S = 2.0  # one receipt then serves for several frames
 _BUSY_S = 3.0
 _LEAD_NS = 30 * SECOND_NS
 _RETURN_S = 15.0  # in which the others may come back too
@@ -41,13 +42,18 @@ class Receipts:
     def due(self, pipeline: Pipeline, now_s: float) -> Iterator[tuple[str, int, int]]:
         """Node, boot and sequence. Call it only when all that was taken is on disk."""
         self.hurried = False
-        if not self._owed:
+        if not any(
+            now_s - owed[2] >= _UNHURRIED_S or self._unanswered[node] >= _BURST_FRAMES
+            for node, owed in self._owed.items()
+        ):
             return
         ends_ns = {name: node.sequences.end_ns for name, node in pipeline.state.nodes.items()}
         rearmost_ns = min(
             (end_ns for node, end_ns in ends_ns.items() if self._is_coming(node, now_s)), default=math.inf
         )
         for node, (boot, sequence, since_s) in list(self._owed.items()):
+            if self._unanswered[node] < _BURST_FRAMES and now_s - since_s < _UNHURRIED_S:
+                continue
             leads = self._unanswered[node] >= _BURST_FRAMES and ends_ns.get(node, 0) > rearmost_ns + _LEAD_NS
             if not leads or now_s - since_s > _LONGEST_WAIT_S:
                 del self._owed[node], self._unanswered[node]

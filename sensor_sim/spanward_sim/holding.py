@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from spanward.wire.frames import Frame
 
 WINDOW_FRAMES = 50
-_PATIENCE_S = 2.0
+_PATIENCE_S = 4.0
 
 
 class Holder:

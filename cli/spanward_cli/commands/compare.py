@@ -19,7 +19,8 @@ def run(
     only: Annotated[
         list[str] | None,
         typer.Option(
-            help="Only models whose preset and name contain this, such as bands or 'T50-W05 LSTM'. May be repeated."
+            metavar="TEXT",
+            help="Only models whose preset and name contain this, such as bands or 'T50-W05 LSTM'. May be repeated.",
         ),
     ] = None,
     seeds: Annotated[int, typer.Option(help="How many times each is trained.", min=1, max=100)] = 1,

@@ -46,7 +46,7 @@ def _tell(record: "Record", structure: str) -> None:
 
 @run.command("list")
 def listing(structures: Structures = None, config_file: ConfigFile = None, as_json: Json = False) -> None:
-    """Show each version, with its data, its scores and what became of it."""
+    """Show each version, with its data and scores."""
     import msgspec
 
     from spanward_cloud.console.registry_views import RegistryView

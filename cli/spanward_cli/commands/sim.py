@@ -21,7 +21,9 @@ def run(
     config_file: ConfigFile = None,
     out: Annotated[Path | None, typer.Option(help="Write traces into this folder instead of publishing.")] = None,
     file_format: Annotated[Format, typer.Option("--format", help="For --out.")] = Format.PARQUET,
-    trace: Annotated[list[Path] | None, typer.Option(help="Publish this recording instead of a simulation.")] = None,
+    trace: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="Publish this recording instead of a simulation.")
+    ] = None,
     structure: Annotated[str | None, typer.Option(help="For --trace. By default the config's first.")] = None,
     retime: Annotated[
         bool, typer.Option("--retime", help="For --trace: move its times so that it plays up to now.")

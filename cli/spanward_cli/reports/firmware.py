@@ -111,7 +111,7 @@ def write_report(path: Path, trial: Trial) -> None:
     plot = figure(
         [*lines, dense | {"line": {"color": AMBER, "dash": "dash"}}],
         across,
-        titled("Instructions", type="log"),
+        titled("Instructions", type="log", dtick="D2", minorloglabels="complete"),
         height=420,
     )
     page = standalone(

@@ -95,7 +95,7 @@ def _site_toml(structures: list[str], host: str, port: int, gateway_host: str | 
         nodes = [node.strip() for node in listed.split(",")] if listed else [f"n{number}" for number in range(1, 6)]
         parts.append(
             f"[[structures]]\nid = {json.dumps(name)}\ngateway = {json.dumps(name if gateway_host else 'gateway')}\n"
-            f"nodes = {json.dumps(nodes)}\nmodel = {json.dumps(f'{name}.safetensors')}\n"
+            f"nodes = {json.dumps(nodes)}\n"
         )
         placed = (
             f"  {{ id = {json.dumps(node)}, position_m = {86 * (number + 0.4) / len(nodes):.1f} }},\n"

@@ -4,10 +4,13 @@ import math
 import statistics
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
+from msgspec.structs import replace
 
 from spanward.arrays import Floats, stretches
+from spanward.detect.shelving import Shelved, shelved
 from spanward.dsp.spectra import resample
 from spanward.times import DATED_FROM_NS, SECOND_NS
 from spanward.traces import Trace
@@ -16,6 +19,7 @@ INTERVAL_S = 600.0
 _SHORTEST_S = 20.0
 _GRACE_NS = 90 * SECOND_NS  # how long the others wait for a node that lags
 _HIGHEST_COMMON_HZ = 128.0
+_SHELVED_AT_ONCE = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +70,19 @@ class Collector:
 
     _length_ns: int = round(INTERVAL_S * SECOND_NS)
     _held: dict[str, list[Trace]] = field(default_factory=dict)
+    _shelved: dict[str, list[Shelved]] = field(default_factory=dict)  # what comes before that
     _held_s: dict[str, float] = field(default_factory=dict)
     _start_ns: int | None = None
 
     def push(self, trace: Trace) -> list[Interval]:
         if trace.node not in self._held:
             self._start_ns = None
-        self._held.setdefault(trace.node, []).append(trace)
+        # In whole hundredths, so that the mean does not depend on how the stream was cut.
+        celsius = trace.temperature_c and round(trace.temperature_c, 2)
+        held = self._held.setdefault(trace.node, [])
+        held.append(trace if celsius == trace.temperature_c else replace(trace, temperature_c=celsius))
+        if len(held) > _SHELVED_AT_ONCE + 2:
+            self._shelve(trace.node)
         self._held_s[trace.node] = self._held_s.get(trace.node, 0) + len(trace) / trace.rate_hz
         intervals = []
         while self._held and self._is_due(trace):
@@ -85,9 +95,26 @@ class Collector:
             intervals += self._close()
         return intervals
 
+    def _shelve(self, node: str) -> None:
+        """A long piece has more slack, so a break that the frames showed is marked."""
+        held = self._held[node]
+        marked = (own if own.continues(before) else replace(own, after_gap=True) for before, own in pairwise(held))
+        held = [held[0], *marked]
+        self._shelved.setdefault(node, []).extend(shelved(held[:-1]))
+        self._held[node] = held[-2:]
+
+    def _all_of(self, node: str) -> list[Trace]:
+        self._held[node][:0] = (own.trace() for own in self._shelved.pop(node, ()))
+        return self._held[node]
+
     def _start(self) -> int:
         if self._start_ns is None:
-            firsts_ns = credible([traces[0].start_ns for traces in self._held.values()])
+            firsts_ns = credible(
+                [
+                    (self._shelved[node][0].first if node in self._shelved else traces[0]).start_ns
+                    for node, traces in self._held.items()
+                ]
+            )
             middle_ns = statistics.median_low(firsts_ns)
             self._start_ns = min(first_ns for first_ns in firsts_ns if first_ns >= middle_ns - self._length_ns / 2)
         return self._start_ns
@@ -108,7 +135,7 @@ class Collector:
 
     def _shed(self, node: str) -> bool:
         """Let go of the past of a node that alone is in it, catching up or with a wrong clock. Whether that helped."""
-        start_ns, traces = self._start(), self._held[node]
+        start_ns, traces = self._start(), self._all_of(node)
         kept = [trace for trace in traces if trace.end_ns > start_ns]
         if len(kept) == len(traces) or statistics.median_low(self._ends_ns()) <= start_ns:
             return False
@@ -121,7 +148,8 @@ class Collector:
         end_ns = start_ns + self._length_ns
         inside: dict[str, list[Trace]] = {}
         astray = []
-        for node, traces in sorted(self._held.items()):
+        for node in sorted(self._held):
+            traces = self._all_of(node)
             own = [part for trace in traces if (part := trace.between(start_ns, end_ns))]
             later = [part for trace in traces if (part := trace.between(end_ns, None))]
             if own:
@@ -169,9 +197,8 @@ def _assembled(traces: list[Trace], start_ns: int, end_ns: int) -> NodeSignal:
         target[:, : len(counts)] = counts.T * run[0].scale_g
         delivered_s += sum(len(trace) / trace.rate_hz for trace in run[:-1])
         stamped_s += (run[-1].start_ns - run[0].start_ns) / SECOND_NS
-    # In whole hundredths, so that the mean does not depend on how the stream was cut.
-    readings = [(round(t.temperature_c * 100), len(t)) for t in traces if t.temperature_c is not None]
+    readings = [(round(t.temperature_c * 100 * len(t)), len(t)) for t in traces if t.temperature_c is not None]
     weight = sum(samples for _, samples in readings)
-    temperature_c = round(sum(value * samples for value, samples in readings) / weight) / 100 if weight else None
+    temperature_c = round(sum(total for total, _ in readings) / weight) / 100 if weight else None
     rate_error = round(delivered_s / stamped_s - 1, 5) if stamped_s > 100 else 0.0
     return NodeSignal(latest.node, latest.axes, rate_hz, values_g, latest.range_g, temperature_c, rate_error)

@@ -39,9 +39,8 @@ def survey(interval: Interval, usual: Mapping[str, UsualNode]) -> tuple[Survey, 
     ]
     rate_hz, grids = Interval(interval.start_ns, interval.end_ns, signals, []).on_common_grid()
     rests_g = [np.nanmean(blocks[signal.node].medians_g.astype(float), axis=1) for signal in signals]
-    values_g = np.vstack(
-        [grid - rest_g[:, None].astype(np.float32) for grid, rest_g in zip(grids, rests_g, strict=True)]
-    )
+    values_g = np.vstack(grids)
+    values_g -= np.concatenate(rests_g)[:, None].astype(np.float32)
     owners = [number for number, signal in enumerate(signals) for _ in signal.axes]
     measured = spectral.measure(values_g, rate_hz, owners)
     nodes = [
@@ -54,7 +53,9 @@ def survey(interval: Interval, usual: Mapping[str, UsualNode]) -> tuple[Survey, 
 
     sound = [row for row, owner in enumerate(owners) if nodes[owner].fault is None]
     names = [f"{signal.node}_{axis}" for signal in signals for axis in signal.axes]
-    found = identify(values_g[sound], rate_hz, [owners[row] for row in sound])
+    found = identify(
+        values_g if len(sound) == len(owners) else values_g[sound], rate_hz, [owners[row] for row in sound]
+    )
     modes = tuple(
         SurveyedMode(
             round(mode.frequency_hz, 6),

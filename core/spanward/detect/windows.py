@@ -112,7 +112,7 @@ class Windower:
             self._times.append((self._received, trace.start_ns))
         if trace.temperature_c != self._temperatures[-1][1]:
             self._temperatures.append((self._received, trace.temperature_c))
-        self._pieces.append(trace.counts[:, trace.axes.index(self._axis)])
+        self._pieces.append(trace.counts[:, trace.axes.index(self._axis)].copy())  # lets the other axes go
         self._received += len(trace.counts)
 
     def _time_ns(self, position: int, anchor: tuple[int, int]) -> int:
@@ -161,7 +161,7 @@ class Windower:
             windows.append(self._window(node, held[first : first + self._size], self._loud[passed][1]))
             self._next += hop
         keep_from = min(self._next, self._measured)
-        self._pieces = [held[keep_from - self._held_from :]]
+        self._pieces = [held[keep_from - self._held_from :].copy()]
         self._held_from = keep_from
         del self._loud[:passed]
         del self._times[: _in_force(self._times, keep_from)]

@@ -17,13 +17,17 @@ def block_power(signals: Floats, rate_hz: float) -> tuple[Floats, Floats]:
     block = min(round(_BLOCK_S * rate_hz), signals.shape[1])
     blocks = signals[:, : signals.shape[1] // block * block].reshape(len(signals), -1, block)
     taper = np.hanning(block).astype(np.float32)
-    spectra = scipy.fft.rfft(blocks * (taper * 2**0.5 / taper.sum()))
-    return np.fft.rfftfreq(block, 1 / rate_hz), spectra.real**2 + spectra.imag**2
+    power = np.empty((*blocks.shape[:2], block // 2 + 1), np.result_type(blocks, taper))
+    for own, channel in zip(power, blocks, strict=True):
+        spectra = scipy.fft.rfft(channel * (taper * 2**0.5 / taper.sum()))
+        np.add(spectra.real**2, spectra.imag**2, out=own)
+    return np.fft.rfftfreq(block, 1 / rate_hz), power
 
 
 def tones(power: Floats) -> Floats:
     """[channels, bins] from `block_power`: the power of the tone at each bin, and 0 where there is none."""
-    power = power[:, (power.sum(axis=2) > 0).all(axis=0)]
+    whole = (power.sum(axis=2) > 0).all(axis=0)
+    power = power if whole.all() else power[:, whole]
     found = np.zeros((len(power), power.shape[2]))
     if power.shape[1] >= _FEWEST_BLOCKS:
         ordered = np.sort(power.transpose(0, 2, 1))

@@ -12,6 +12,7 @@ from spanward.times import SECOND_NS
 
 MIN_RATE_HZ = 5.0
 MAX_RATE_HZ = 30_000.0
+_LEAST_SLACK_NS = 50_000_000
 
 
 def is_clipped(values_g: Floats, range_g: float | None) -> Flags:
@@ -37,7 +38,7 @@ class Trace(msgspec.Struct, frozen=True, eq=False):
     @property
     def end_ns(self) -> int:
         """When the next sample is due."""
-        return self.time_ns(len(self.counts))
+        return self.start_ns + round(len(self.counts) * SECOND_NS / self.rate_hz)
 
     def time_ns(self, sample: int) -> int:
         return self.start_ns + round(sample * SECOND_NS / self.rate_hz)
@@ -71,7 +72,7 @@ class Trace(msgspec.Struct, frozen=True, eq=False):
 
         This admits a cheap oscillator stamped by a good clock; a lost frame is far outside it.
         """
-        return (0.05 + 0.05 * min(len(self) / self.rate_hz, 10)) * SECOND_NS
+        return _LEAST_SLACK_NS * (1 + min(len(self.counts) / self.rate_hz, 10))
 
     def continues(self, previous: "Trace") -> bool:
         """Whether a filter may run from `previous` into this piece."""
@@ -79,5 +80,5 @@ class Trace(msgspec.Struct, frozen=True, eq=False):
             not self.after_gap
             and self.scale_g == previous.scale_g
             and abs(self.rate_hz / previous.rate_hz - 1) < 1e-3
-            and abs(self.start_ns - previous.end_ns) <= previous.slack_ns
+            and (abs(off_ns := self.start_ns - previous.end_ns) <= _LEAST_SLACK_NS or abs(off_ns) <= previous.slack_ns)
         )

@@ -1,6 +1,7 @@
 """The one MQTT client. Its network thread only queues messages, so no fault of ours can end that thread."""
 
 import logging
+import select
 import ssl
 import sys
 import threading
@@ -47,6 +48,7 @@ class Link:
         admit: Callable[[Received], bool] = lambda _: True,
         session: bool = True,
         backlog: bool = False,
+        gather_s: float = 0.0,
         will: Received | None = None,
         client_id: str | None = None,
     ) -> None:
@@ -62,6 +64,7 @@ class Link:
         self._admit = admit
         self._session = session
         self._backlog = backlog
+        self._gather_s = gather_s
         self._closing = False
         self._queue: deque[Received] = deque()
         self._bytes_in = self._bytes_out = 0  # each has one writer
@@ -168,7 +171,7 @@ class Link:
             log.warning("%s; trying again", problem)
         self.problem = problem
 
-    def _on_message(self, _client: Any, _data: Any, message: mqtt.MQTTMessage) -> None:
+    def _on_message(self, client: mqtt.Client, _data: Any, message: mqtt.MQTTMessage) -> None:
         received = Received(message.topic, bytes(message.payload))
         if len(received.payload) > self._largest_bytes:
             self.refusals.add(received.topic, f"it is larger than {self._largest_bytes:,} bytes")
@@ -177,6 +180,15 @@ class Link:
                 time.sleep(0.01)  # leaves the excess with the broker
             self._bytes_in += len(received.payload) + _BYTES_PER_MESSAGE
             self._queue.append(received)
+        # Waking for each message would cost more than reading it, so once the socket is empty, some may gather.
+        if self._gather_s and (channel := client.socket()) and _is_empty(channel):
+            time.sleep(self._gather_s)
+
+
+def _is_empty(channel: Any) -> bool:
+    waiting = select.poll()
+    waiting.register(channel, select.POLLIN)
+    return not (waiting.poll(0) or (isinstance(channel, ssl.SSLSocket) and channel.pending()))
 
 
 def _tls_context(broker: Broker) -> ssl.SSLContext:

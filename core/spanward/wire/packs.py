@@ -18,25 +18,30 @@ def pack(frames: Iterable[Frame]) -> bytes:
     """Each node's frames keep their order."""
     ordered = sorted(frames, key=lambda frame: frame.trace.node)
     headers = b"".join(encode_header(frame, 4).ljust(LONGEST_HEADER_BYTES, b"\0") for frame in ordered)
-    parts = [len(ordered).to_bytes(4, "little"), *_planes(np.frombuffer(headers, "<i4").reshape(-1, _HEADER_WORDS))]
+    table = np.frombuffer(headers, "<i4").reshape(-1, _HEADER_WORDS)
+    groups = groupby(ordered, key=lambda frame: frame.trace.axes)
+    counts = (np.concatenate([frame.trace.counts for frame in alike]) for _, alike in groups)
+    return deflated(len(ordered).to_bytes(4, "little") + _planes(table).tobytes(), counts)
+
+
+def deflated(head: bytes, tables: Iterable[Integers]) -> bytes:
     deflater = zlib.compressobj(strategy=zlib.Z_RLE)  # noise holds no repeats worth looking for
-    packed = [deflater.compress(b"".join(parts))]
-    for _, alike in groupby(ordered, key=lambda frame: frame.trace.axes):
-        for plane in _planes(np.concatenate([frame.trace.counts for frame in alike])):
-            packed += deflater.flush(zlib.Z_BLOCK), deflater.compress(plane)  # each plane gets a code of its own
+    packed = [deflater.compress(head)]
+    for plane in (plane for table in tables for plane in _planes(table)):
+        packed += deflater.flush(zlib.Z_BLOCK), deflater.compress(plane)  # each plane gets a code of its own
     return b"".join(packed) + deflater.flush()
 
 
 def unpack(body: bytes) -> list[Frame]:
     content = inflate(body)
     count = int.from_bytes(content[:4], "little")
-    headers = _table(content, 4, count, _HEADER_WORDS).tobytes()
+    headers = table_in(content, 4, count, _HEADER_WORDS).tobytes()
     offset = 4 + len(headers)
     frames = []
     read = (Header.read(headers, at) for at in range(0, len(headers), LONGEST_HEADER_BYTES))
     for axes, grouped in groupby(read, key=lambda header: header.axes):
         alike = list(grouped)
-        counts = _table(content, offset, sum(header.samples for header in alike), len(axes))
+        counts = table_in(content, offset, sum(header.samples for header in alike), len(axes))
         offset += counts.nbytes
         start = 0
         for header in alike:
@@ -47,14 +52,15 @@ def unpack(body: bytes) -> list[Frame]:
     return frames
 
 
-def _planes(table: Integers) -> list[bytes]:
+def _planes(table: Integers) -> Array:
     """Steps down each column, zigzagged so that small ones of either sign leave the upper bytes zero."""
-    steps: Array = np.diff(table.astype(np.int32, copy=False), axis=0, prepend=np.int32(0)).T
-    zigzag = np.ascontiguousarray((steps << 1) ^ (steps >> 31), "<i4")
-    return [plane.tobytes() for plane in zigzag.view(np.uint8).reshape(-1, 4).T]
+    steps = np.array(table.T, "<i4", order="C")
+    steps[:, 1:] -= steps[:, :-1]
+    zigzag = (steps << 1) ^ (steps >> 31)
+    return np.ascontiguousarray(zigzag.view(np.uint8).reshape(-1, 4).T)
 
 
-def _table(content: bytes, offset: int, rows: int, columns: int) -> Integers:
+def table_in(content: bytes, offset: int, rows: int, columns: int) -> Integers:
     if offset + 4 * rows * columns > len(content):
         raise InputError("a pack is shorter than its frames")
     planes = np.frombuffer(content, np.uint8, 4 * rows * columns, offset).reshape(4, -1)

@@ -1,5 +1,6 @@
 """The topic scheme: spanward/1/<kind>/<id>…/<leaf>. Pass "+" for an id to subscribe to all."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from spanward.errors import InputError
@@ -58,6 +59,7 @@ def parse(topic: str) -> Topic:
     return Topic(kind, tuple(ids), leaf)
 
 
+@lru_cache(maxsize=1 << 15)
 def parse_frame(topic: str) -> tuple[str, str]:
     """Its structure and node. A broker may remember other subscriptions from an earlier config."""
     levels = topic.split("/")

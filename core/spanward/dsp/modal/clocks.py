@@ -54,17 +54,15 @@ def clock_errors(signals: Floats, rate_hz: float) -> tuple[Floats, Floats]:
     return np.where(told, offsets_s[fits.argmax(axis=0)], 0), np.where(told, _DRIFTS[best], 0)
 
 
-def aligned(signals: Floats, rate_hz: float, nodes: Sequence[int], weights: Floats) -> Floats:
-    """`signals` [channels, samples] on one clock. `nodes` says which node each channel belongs to."""
+def align(signals: Floats, rate_hz: float, nodes: Sequence[int], weights: Floats) -> None:
+    """Put `signals` [channels, samples] on one clock, in place. `nodes` says which node each channel belongs to."""
     clocks, owners = np.unique(nodes, return_inverse=True)
     # A node's last channel is its vertical one, if it has one.
     last = [np.flatnonzero(owners == clock)[-1] for clock in range(len(clocks))]
     offsets_s, drifts = clock_errors(signals[last] * np.sqrt(weights), rate_hz)
-    result = signals.copy()
     for channel, owner in enumerate(owners):
         if abs(offsets_s[owner]) > 1e-9 or abs(drifts[owner]) > 1e-9:
-            result[channel] = _delayed(signals[channel], offsets_s[owner] * rate_hz, drifts[owner])
-    return result
+            signals[channel] = _delayed(signals[channel], offsets_s[owner] * rate_hz, drifts[owner])
 
 
 def _strongest_bins(power: Floats) -> Array:

@@ -15,6 +15,7 @@ from spanward.arrays import Array, Floats
 from spanward.dsp.spectra import moving_mean
 
 _PREDICTOR_ORDER = 30
+_VALUES_AT_ONCE = 250_000  # they stay in the cache
 # Shares of the median and the mean error that bound the weights: the calmest instants hold only noise.
 _MEDIAN_FLOOR, _MEAN_FLOOR = 0.1, 0.03
 
@@ -66,7 +67,11 @@ def _blocks(signals: Floats, block: int, size: int, reach: int) -> Floats:
 def correlations(signals: Floats, weights: Floats, lags: int) -> Floats:
     """[lags, channels, channels]: the sum over t of y(t + lag) w(t) y(t)ᵀ."""
     size = scipy.fft.next_fast_len(6 * lags, real=True)
-    later = block_spectra(signals, size - lags, size, lags)
-    earlier = block_spectra(signals * weights, size - lags, size)
-    products = later @ np.conjugate(earlier, out=earlier).transpose(0, 2, 1)
+    block = size - lags
+    step = block * max(_VALUES_AT_ONCE // (size * len(signals)), 8)
+    products = np.zeros((size // 2 + 1, len(signals), len(signals)), np.complex64)
+    for first in range(0, signals.shape[1], step):
+        earlier = block_spectra(signals[:, first : first + step] * weights[first : first + step], block, size)
+        later = block_spectra(np.ascontiguousarray(signals[:, first : first + step + lags]), block, size, lags)
+        products += later[..., : earlier.shape[2]] @ np.conjugate(earlier, out=earlier).transpose(0, 2, 1)
     return scipy.fft.irfft(products, size, axis=0)[:lags].astype(np.float64)

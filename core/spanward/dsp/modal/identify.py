@@ -10,7 +10,7 @@ import scipy.special
 from spanward.arrays import Array, Floats
 from spanward.dsp import tones
 from spanward.dsp.modal import subspace
-from spanward.dsp.modal.clocks import aligned
+from spanward.dsp.modal.clocks import align
 from spanward.dsp.modal.correlation import block_spectra, calm_weights, correlations
 from spanward.dsp.spectra import resample
 
@@ -49,11 +49,11 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
     live = scales > 0
     if not live.any() or signals.shape[1] < max(SHORTEST_S * rate_hz, 5 * LAGS):
         return Identification([], [], np.zeros(0), np.zeros(0))
-    signals = signals[live]
+    signals = signals if live.all() else signals[live]
     guides = signals[np.argsort(-scales[live])[:_GUIDES]]
     weights = calm_weights(guides, LAGS)
     if nodes is not None:
-        signals = aligned(signals, rate_hz, np.asarray(nodes)[live].tolist(), weights)
+        align(signals, rate_hz, np.asarray(nodes)[live].tolist(), weights)
     flattened = signals * np.sqrt(weights)
     if len(signals) > _MOST_COMPONENTS:
         basis = np.linalg.eigh(flattened @ flattened.T)[1][:, : -_MOST_COMPONENTS - 1 : -1]
@@ -63,6 +63,7 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
     peaks = _Peaks(flattened, rate_hz)
     tone_frequencies_hz, power = tones.block_power(signals, rate_hz)
     tones_hz = tone_frequencies_hz[tones.tones(power).any(axis=0)]
+    del flattened, power  # memory peaks below
 
     modes, all_poles = [], []
     kept: list[tuple[float, float, Array]] = []

@@ -1,4 +1,4 @@
-/* The network as its equations read, to measure the library's kernel against: every synapse is multiplied at every tick. */
+/* The naive network, to measure the library's against: every synapse is multiplied at every tick. */
 #include "spanward_internal.h"
 
 void dense_lsnn(const sw_input *input, float logits[2]) {

@@ -24,7 +24,9 @@ uint32_t feed(const piece *given, uint8_t *frames) {
     sw_set_temperature(&node, given->temperature_c);
     for (uint32_t n = 0; n < given->samples; n++) {
         sw_verdict verdict;
-        if (sw_push(&node, given->counts[n], &verdict)) sw_frame(frames + SW_FRAME_BYTES * written++, &node, &verdict, "n", 1, sequence++);
+        if (sw_push(&node, given->counts[n], &verdict)) {
+            sw_frame(frames + SW_FRAME_BYTES * written++, &node, &verdict, "n", 1, sequence++);
+        }
     }
     return written;
 }

@@ -32,7 +32,29 @@ static void pass_of_4(const float *from, float *to, uint32_t rest, uint32_t stri
     }
 }
 
-static void pass(const float *from, float *to, uint32_t radix, uint32_t rest, uint32_t stride, const sw_complex *turns) {
+static void pass_of_5(const float *from, float *to, uint32_t rest, uint32_t stride, const sw_complex *turns) {
+    uint32_t apart = stride * rest;
+    sw_complex w1 = turns[2 * apart], w2 = turns[4 * apart];
+    for (uint32_t p = 0; p < rest; p++) {
+        for (uint32_t q = 0; q < stride; q++) {
+            uint32_t at = q + stride * p, onto = q + 5 * stride * p;
+            sw_complex a = get(from, at), b = get(from, at + apart), c = get(from, at + 2 * apart);
+            sw_complex d = get(from, at + 3 * apart), e = get(from, at + 4 * apart);
+            sw_complex s1 = plus(b, e), s2 = plus(c, d), d1 = minus(b, e), d2 = minus(c, d);
+            put(to, onto, plus(a, plus(s1, s2)));
+            UNROLLED for (uint32_t k = 1; k <= 2; k++) { /* outputs k and 5 - k share their terms */
+                sw_complex u = k == 1 ? w1 : w2, v = k == 1 ? w2 : (sw_complex){w1.re, -w1.im};
+                sw_complex even = {a.re + u.re * s1.re + v.re * s2.re, a.im + u.re * s1.im + v.re * s2.im};
+                sw_complex odd = {-(u.im * d1.im + v.im * d2.im), u.im * d1.re + v.im * d2.re};
+                put(to, onto + k * stride, times(plus(even, odd), turns[2 * stride * p * k]));
+                put(to, onto + (5 - k) * stride, times(minus(even, odd), turns[2 * stride * p * (5 - k)]));
+            }
+        }
+    }
+}
+
+static void pass(const float *from, float *to, uint32_t radix, uint32_t rest, uint32_t stride,
+                 const sw_complex *turns) {
     uint32_t apart = stride * rest;
     for (uint32_t p = 0; p < rest; p++) {
         for (uint32_t k = 0; k < radix; k++) {
@@ -73,6 +95,8 @@ void sw_portable_rfft(float *in, float *out, uint32_t n) {
         rest /= radix;
         if (radix == 4) {
             pass_of_4(from, to, rest, stride, turns);
+        } else if (radix == 5) {
+            pass_of_5(from, to, rest, stride, turns);
         } else {
             pass(from, to, radix, rest, stride, turns);
         }

@@ -10,6 +10,12 @@
 #define ENTER(stage) ((void)0)
 #endif
 
+#if defined(__GNUC__) && (__GNUC__ >= 8 || defined(__clang__))
+#define UNROLLED _Pragma("GCC unroll 32")
+#else
+#define UNROLLED
+#endif
+
 typedef struct {
     float re, im;
 } sw_complex;

@@ -13,7 +13,8 @@ static float mean_of(const float *values, uint32_t first, uint32_t last) {
 }
 
 static float mean_near(const float *values, uint32_t at, uint32_t reach) {
-    return mean_of(values, at < reach ? 0 : at - reach, at + reach < SW_PROFILE_POINTS ? at + reach + 1 : SW_PROFILE_POINTS);
+    uint32_t last = at + reach < SW_PROFILE_POINTS ? at + reach + 1 : SW_PROFILE_POINTS;
+    return mean_of(values, at < reach ? 0 : at - reach, last);
 }
 
 /* The deck follows the thermometer with a lag. */
@@ -35,6 +36,7 @@ static void flatten(sw_node *node, int32_t mean, float rest, float power) {
     sw_cell *window = node->window;
     int64_t squares = 0, total = 0;
     int32_t count = 0;
+    float least = SW_ENVELOPE_FLOOR * power + 1e-20f;
     for (int32_t n = -SW_REACH, slot = 0; n < SW_WINDOW; n++) {
         if (n + SW_REACH < SW_WINDOW) {
             int64_t coming = window[n + SW_REACH].count - mean;
@@ -47,7 +49,7 @@ static void flatten(sw_node *node, int32_t mean, float rest, float power) {
         if (n >= 0) {
             float local = ((float)squares - 2 * rest * (float)total) / (float)count + rest * rest;
             node->behind[slot] = window[n].count - mean;
-            window[n].value = ((float)node->behind[slot] - rest) / sqrtf(fmaxf(local, 0) + SW_ENVELOPE_FLOOR * power + 1e-20f);
+            window[n].value = ((float)node->behind[slot] - rest) / sqrtf((local > 0 ? local : 0) + least);
             slot = slot == SW_REACH ? 0 : slot + 1;
         }
     }
@@ -126,8 +128,9 @@ static float likeness(sw_node *node) {
     for (uint32_t row = 0; row < SW_SIGNATURES; row++) {
         for (int32_t slide = -SW_LARGEST_SLIDE; slide <= SW_LARGEST_SLIDE; slide++) {
             const float *slid = pattern + (slide < 0 ? SW_PROFILE_POINTS + slide : slide);
+            const float *known = sw_signatures + row * SW_PROFILE_POINTS;
             float product = 0;
-            for (uint32_t n = 0; n < SW_PROFILE_POINTS; n++) product += sw_signatures[row * SW_PROFILE_POINTS + n] * slid[n];
+            for (uint32_t n = 0; n < SW_PROFILE_POINTS; n++) product += known[n] * slid[n];
             best = fmaxf(best, product / (sqrtf(squares) + 1e-30f));
             if (best >= SW_LEAST_LIKENESS) return best;
         }
@@ -178,7 +181,8 @@ void sw_judge(sw_node *node, sw_verdict *verdict) {
     sw_lsnn(node->input, logits);
     ENTER(SW_DOUBTS);
     verdict->score = 1 / (1 + expf(fminf(logits[0] - logits[1], 80)));
-    if (largest == SW_LARGEST_COUNT || (node->range_g > 0 && (float)largest * node->scale_g >= 0.999f * node->range_g)) {
+    if (largest == SW_LARGEST_COUNT ||
+        (node->range_g > 0 && (float)largest * node->scale_g >= 0.999f * node->range_g)) {
         verdict->doubt = SW_CLIPPED;
     } else if (is_unknown_weather(node)) {
         verdict->doubt = SW_WEATHER;

@@ -2,16 +2,11 @@
  *
  *     v = alpha v + W_rec z + W_in x - v_th z        a = rho a + z        z = v >= v_th + xi a, unless refractory
  *
- * The outputs are linear in the spikes, so each spike adds its whole share at once. Neurons go SW_CHUNK at a time, which
- * is as many sums as stay in registers.
+ * The outputs are linear in the spikes, so each spike adds its whole share at once. Neurons go SW_CHUNK at a time,
+ * which is as many sums as stay in registers.
  */
 #include "spanward_internal.h"
 
-#if defined(__GNUC__) && (__GNUC__ >= 8 || defined(__clang__))
-#define UNROLLED _Pragma("GCC unroll 32")
-#else
-#define UNROLLED
-#endif
 #define EACH(j) UNROLLED for (uint32_t j = 0; j < SW_CHUNK; j++)
 
 /* Senders are a linked list, from 1: `next[sender]` follows it, and 0 ends it. */

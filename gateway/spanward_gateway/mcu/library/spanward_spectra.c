@@ -21,7 +21,9 @@ void sw_add_power(sw_node *node, const sw_transform *transform, const sw_cell *s
     for (uint32_t phase = step; phase-- > 0;) {
         uint32_t m = 0;
         if (staged) ENTER(SW_DECIMATION);
-        for (uint32_t n = phase; n < samples; n += step) in[m++] = mean ? (float)(signal[n].count - *mean) : signal[n].value;
+        for (uint32_t n = phase; n < samples; n += step) {
+            in[m++] = mean ? (float)(signal[n].count - *mean) : signal[n].value;
+        }
         memset(in + m, 0, (points - m) * sizeof *in);
         if (staged) ENTER(SW_FFT);
         sw_rfft(in, out, points);
@@ -39,5 +41,7 @@ void sw_add_power(sw_node *node, const sw_transform *transform, const sw_cell *s
     }
     if (staged) ENTER(then);
     gain /= (float)transform->length;
-    for (uint32_t k = 1; k < bins; k++) power[k] += gain * (sums[2 * k] * sums[2 * k] + sums[2 * k + 1] * sums[2 * k + 1]);
+    for (uint32_t k = 1; k < bins; k++) {
+        power[k] += gain * (sums[2 * k] * sums[2 * k] + sums[2 * k + 1] * sums[2 * k + 1]);
+    }
 }

@@ -75,7 +75,8 @@ static uint32_t slot_before(const sw_node *node, uint32_t blocks) {
 static float passing_threshold(const sw_node *node) {
     uint32_t blocks = (SW_WINDOW - node->phase) / SW_BLOCK, loud = 0;
     float first = 0;
-    if (!SW_ON_GRID && !(node->phase == SW_WINDOW % SW_BLOCK && node->thresholds[slot_before(node, blocks)] > 0)) return 0;
+    bool opens_loud = node->phase == SW_WINDOW % SW_BLOCK && node->thresholds[slot_before(node, blocks)] > 0;
+    if (!SW_ON_GRID && !opens_loud) return 0;
     for (uint32_t ago = 1; ago <= blocks; ago++) {
         if (node->thresholds[slot_before(node, ago)] > 0) {
             first = node->thresholds[slot_before(node, ago)];
