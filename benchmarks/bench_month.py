@@ -20,7 +20,7 @@ def measure(full):
     bridge, start_ns = random_bridge(SEEDS[0])
     scenario, framer, vitals = Scenario(SEEDS[0], duration_h=34 * 24, record_min=10, every_min=120), Framer(1), []
     minutes = Simulation(scenario, replace(bridge, axes="xyz"), start_ns).minutes(96)
-    with tempfile.TemporaryDirectory() as folder, InfluxDB(Path(folder)) as influxdb:
+    with tempfile.TemporaryDirectory() as folder, InfluxDB(Path(folder), 25_000_000) as influxdb:
         more = "gateway = {batch_s = 1, node_kb_per_s = 1e5}"
         with Site(Path(folder) / "site", 5, [bridge_data(SEEDS[0], 60)], influxdb, more) as site:
             (name,) = site.bridges

@@ -176,7 +176,7 @@ def _measure(full):
         for kind, records in (("json", 1), ("frames", 4)):
             (folder / kind).mkdir()
             found["assembly_us"][kind] = assembly_us(folder / kind, kind, bridges[0], records)
-        influxdb = running.enter_context(InfluxDB(folder))
+        influxdb = running.enter_context(InfluxDB(folder, 25_000_000))
         sites = [running.enter_context(Site(folder / str(nodes), nodes, bridges, influxdb)) for nodes in sizes]
         everything = [influxdb, *(process for site in sites for process in site.processes.values())]
         before_s, vitals = {process: cpu_s(process) for process in everything}, {site.nodes: [] for site in sites}

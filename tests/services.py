@@ -108,7 +108,8 @@ class Mosquitto(Process):
 
 
 class InfluxDB(Process):
-    def __init__(self, folder):
+    def __init__(self, folder, largest_body=1_000_000):
+        """By default so small that writes have to be split."""
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         config = folder / "influxdb.conf"
@@ -125,7 +126,7 @@ class InfluxDB(Process):
             store-enabled = false
             [http]
             bind-address = "127.0.0.1:{port}"
-            max-body-size = 1000000
+            max-body-size = {largest_body}
             log-enabled = false
         """)
         super().__init__(folder / "influxdb.log", [program("influxd", "influxdb"), "-config", str(config)])

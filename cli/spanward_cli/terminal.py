@@ -1,5 +1,6 @@
 """Talking to the person at the terminal. Results go to standard output, and everything else to standard error."""
 
+import gc
 import json
 import logging
 import signal
@@ -50,6 +51,7 @@ def stop_on_signal() -> threading.Event:
 
 
 def start_daemon() -> threading.Event:
+    gc.set_threshold(20_000)  # frames come and go by the thousand, and make no cycles
     logging.Formatter.converter = time.gmtime
     logging.basicConfig(
         level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%SZ"

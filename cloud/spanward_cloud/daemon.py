@@ -35,7 +35,7 @@ from spanward_cloud.workers import Step, working
 log = logging.getLogger(__name__)
 
 _LOOK_ROUND_S = 0.5
-_IDLE_S = 0.02
+_IDLE_S = 0.1
 
 
 def run_cloud(
@@ -89,7 +89,7 @@ def run_cloud(
                     board.renew(ingest.monitors.values(), ingest.links, record.cases.live(), now_s)
                     board.refused = ingest.refusals.total + link.refusals.total
                     look_round_due_s, announced = now_s + _LOOK_ROUND_S, ingest.announced
-                time.sleep(0 if busy else _IDLE_S)
+                link.wait(0 if busy else _IDLE_S)
         with suppress(OSError, sqlite3.OperationalError):  # on a full disk, they wait in the record
             while archive.roll(record):
                 pass

@@ -35,10 +35,10 @@ from spanward_gateway.uplink import Uplink
 log = logging.getLogger(__name__)
 
 MAX_NODES_IN_ALL = 20_000
-_COMMIT_S = 0.5
-_IDLE_S = 0.04
-_GATHER_S = 0.02
-_BUSY_FRAMES = 200  # in one turn: more are waiting
+_COMMIT_S = 1.0
+_BACKLOG_BYTES = 1 << 20
+_IDLE_S, _HASTY_S = 0.15, 0.02
+_GATHER_S = 0.12
 
 
 class _Structure(NamedTuple):
@@ -77,7 +77,7 @@ class _Gateway:
         self._problem: str | None = None  # with the disk
         self._from_cloud: deque[Received] = deque()
         self._hurried = False
-        self._committed_s = self._status_s = -math.inf
+        self._committed_s = self._status_s = self._hasty_until_s = -math.inf
         self._json = [JsonNodes(own) for own in settings.json]
         patterns = served or ("+",)
         self._nodes = Link(
@@ -87,7 +87,6 @@ class _Gateway:
             largest_bytes=frames.LARGEST_BYTES,
             admit=self._throttle.admits,
             backlog=True,
-            gather_s=_GATHER_S,
         )
         self._cloud = Link(
             settings.uplink or broker,
@@ -105,7 +104,11 @@ class _Gateway:
             with self._nodes:
                 while not stop.is_set():
                     watchdog.feed(now_s := time.monotonic())
-                    time.sleep(0 if self._turn(now_s) >= _BUSY_FRAMES else _IDLE_S)
+                    self._turn(now_s)
+                    if self._problem:
+                        time.sleep(_IDLE_S)
+                    else:
+                        self._nodes.wait(*((_HASTY_S, 0) if now_s < self._hasty_until_s else (_IDLE_S, _GATHER_S)))
             while not self._problem and self._turn(time.monotonic()):
                 pass
             try:
@@ -114,8 +117,8 @@ class _Gateway:
                 log.error("Stopping with frames that could not be written (%s)", error)
             self._publish_status(online=False)
 
-    def _turn(self, now_s: float) -> int:
-        """Returns how many frames came."""
+    def _turn(self, now_s: float) -> bool:
+        """Returns whether any frame came."""
         arrived = [] if self._problem else self._nodes.take()
         for message in arrived:
             try:
@@ -137,7 +140,7 @@ class _Gateway:
             self._set_problem(f"the disk cannot be written ({error})")
         if self._cloud.ready.is_set():
             self._send(now_s)
-        return len(arrived)
+        return bool(arrived)
 
     def _on_node(self, message: Received, now_s: float) -> None:
         if foreign := next((own for own in self._json if own.matches(message.topic)), None):
@@ -205,6 +208,8 @@ class _Gateway:
         return self._structures[name]
 
     def _commit(self, now_s: float, everything: bool = False) -> None:
+        if self._hurried or self._outbox.backlog_bytes > _BACKLOG_BYTES:  # someone waits on each round trip
+            self._hasty_until_s = now_s + 2 * _COMMIT_S
         self._committed_s, self._hurried = now_s, False
         for name, frame in (late for own in self._json for late in own.overdue(math.inf if everything else now_s)):
             with suppress(InputError):  # a limit, which the node's next frame will meet too
@@ -240,7 +245,7 @@ class _Gateway:
             self._connections, self._status_s = self._cloud.connections, -math.inf
             for structure in self._structures.values():
                 structure.uplink.start_over()
-        # All are looked at twice a second, for answers that are overdue.
+        # All are looked at at each commit, for answers that are overdue.
         for name in list(
             self._structures if self._committed_s == now_s else self._outbox.changed & self._structures.keys()
         ):

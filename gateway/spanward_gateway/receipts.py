@@ -13,7 +13,7 @@ from spanward.wire.frames import Frame
 from spanward_gateway.pipeline import Pipeline
 
 _BURST_FRAMES = 8  # so many without a receipt: the node is catching up
-_UNHURRIED_S = 2.0  # one receipt then serves for several frames
+_UNHURRIED_S = 1.8  # one receipt then serves for several frames
 _BUSY_S = 3.0
 _LEAD_NS = 30 * SECOND_NS
 _RETURN_S = 15.0  # in which the others may come back too

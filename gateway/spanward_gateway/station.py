@@ -76,7 +76,7 @@ class Station:
 
     @property
     def is_urgent(self) -> bool:
-        return any(isinstance(event, Jolt) for event in self._unreported)
+        return bool(self._unreported) and any(isinstance(event, Jolt) for event in self._unreported)
 
     def take(self, frame: Frame, payload: bytes) -> Place:
         place = self.pipeline.place(frame)

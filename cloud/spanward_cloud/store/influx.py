@@ -8,10 +8,11 @@ from spanward_cloud.store import lines
 from spanward_cloud.store.archive import FED_UP_TO, chunks, frames_after, frames_in
 from spanward_cloud.store.influx_client import InfluxClient
 from spanward_cloud.store.record import Record
+from spanward_cloud.store.sample_lines import frame_lines
 
 _HEARTBEAT_S = 5.0
 _PIPELINE_S = 60.0
-_SAMPLES_PER_WRITE = 20_000
+_SAMPLES_PER_WRITE = 30_000
 _ROWS_PER_WRITE = 2000
 _TABLES = (
     ("results", _ROWS_PER_WRITE, lines.result_line),
@@ -41,13 +42,13 @@ class InfluxFeed:
             self._influx.created = False
         busy = self._urgent(record)
         for frames in frames_after(record, record.cursor(FED_UP_TO), _SAMPLES_PER_WRITE):
-            self._influx.write(lines.frame_lines(frames))
+            self._influx.write(frame_lines(frames))
             record.move_cursor(FED_UP_TO, frames[-1].id)
             self._urgent(record)
             busy = True
         if file := record.database.execute("SELECT * FROM archive WHERE unfed LIMIT 1").fetchone():
             for frames in chunks(list(frames_in(record, file)), _SAMPLES_PER_WRITE):
-                self._influx.write(lines.frame_lines(frames))
+                self._influx.write(frame_lines(frames))
                 self._urgent(record)
             with record.transaction():
                 record.database.execute("UPDATE archive SET unfed = 0 WHERE path = ?", (file["path"],))

@@ -1,24 +1,16 @@
 """The record as InfluxDB line protocol. docs/grafana.md lists the measurements."""
 
 import sqlite3
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import get_args
 
 import msgspec
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from msgspec.structs import replace
 
 from spanward.times import SECOND_NS
-from spanward.traces import Trace
 from spanward.wire.messages import SPECTRUM_BINS, SPECTRUM_STEP_HZ, Survey
 from spanward_cloud.alarms import Kind, State
 from spanward_cloud.board import Board, Standing
 from spanward_cloud.lifecycle import Case, Stage
-from spanward_cloud.store.archive import Stored
-from spanward_cloud.store.coverage import Fit
 from spanward_cloud.store.summaries import decode_summary
 
 Value = str | float | int | None
@@ -39,34 +31,13 @@ def _field(value: str | float | int) -> str:
     return f"{value}i" if isinstance(value, int) else repr(value)
 
 
-def _beside(time_ns: int, number: int) -> int:
+def beside(time_ns: int, number: int) -> int:
     """InfluxDB keeps one point for each time, so a newcomer stands under a microsecond later."""
     return time_ns + 1 + number % 997
 
 
 def _time_of(row: sqlite3.Row) -> int:
-    return _beside(row["end_ns"], row["id"]) if row["aside"] else row["end_ns"]
-
-
-def frame_lines(frames: Sequence[Stored]) -> bytes:
-    """Every sample as its counts."""
-    streams: dict[tuple[str, str, str, float], list[Trace]] = defaultdict(list)
-    for _, structure, fit, frame in frames:
-        trace = frame.trace
-        if fit is Fit.OVERLAPS:
-            trace = replace(trace, start_ns=_beside(trace.start_ns, frame.boot + frame.sequence))
-        if fit is not Fit.MISDATED:
-            streams[structure, trace.node, trace.axes, trace.scale_g].append(trace)
-    parts = []
-    for (structure, node, axes, scale_g), traces in streams.items():
-        counts = np.concatenate([trace.counts for trace in traces])
-        pieces: list[str | pa.Array] = [f"acceleration,node={node},structure={structure} scale_g={scale_g!r}"]
-        for axis, column in zip(axes, counts.T, strict=True):
-            pieces += [f",{axis}=", pa.array(column).cast(pa.string()), "i"]
-        times_ns = np.concatenate([trace.times_ns() for trace in traces])
-        lines = pc.binary_join_element_wise(*pieces, " ", pa.array(times_ns).cast(pa.string()), "\n", "")
-        parts.append(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer())
-    return b"".join(parts)
+    return beside(row["end_ns"], row["id"]) if row["aside"] else row["end_ns"]
 
 
 def result_line(row: sqlite3.Row) -> str:

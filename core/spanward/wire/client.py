@@ -1,7 +1,6 @@
 """The one MQTT client. Its network thread only queues messages, so no fault of ours can end that thread."""
 
 import logging
-import select
 import ssl
 import sys
 import threading
@@ -18,6 +17,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from spanward.errors import InputError
 from spanward.settings import Broker
+from spanward.wire.batching import BatchingClient
 from spanward.wire.refusals import Refusals
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ _paho_log.addFilter(lambda record: "ALERT" in record.getMessage())
 
 _QUEUED_BYTES = 32 << 20
 _BYTES_PER_MESSAGE = 300  # what holding one costs, beside its payload
+_HELD_BACK = 50  # with so many messages waiting, their taker is behind
 _SESSION_S = 7 * 86400
 
 
@@ -48,7 +49,6 @@ class Link:
         admit: Callable[[Received], bool] = lambda _: True,
         session: bool = True,
         backlog: bool = False,
-        gather_s: float = 0.0,
         will: Received | None = None,
         client_id: str | None = None,
     ) -> None:
@@ -64,17 +64,18 @@ class Link:
         self._admit = admit
         self._session = session
         self._backlog = backlog
-        self._gather_s = gather_s
         self._closing = False
+        self._arrived = threading.Event()
         self._queue: deque[Received] = deque()
         self._bytes_in = self._bytes_out = 0  # each has one writer
         self._published: dict[int, str] = {}  # topics by message id, for naming one that is denied
-        self._client = mqtt.Client(
+        self._client = BatchingClient(
             CallbackAPIVersion.VERSION2,
             client_id or f"spanward-{user}",
             clean_session=None if broker.version == 5 else not backlog,
             protocol=mqtt.MQTTv5 if broker.version == 5 else mqtt.MQTTv311,
         )
+        self._client.on_batch = self._arrived.set
         self._client.reconnect_delay_set(1, 8)
         self._user, password = broker.login(user)
         self._client.username_pw_set(self._user, password)
@@ -105,6 +106,13 @@ class Link:
         self._closing = True
         self._client.disconnect()
         self._client.loop_stop()
+
+    def wait(self, most_s: float, gather_s: float = 0.0) -> None:
+        """Until messages have been read. The next then have `gather_s` to become a batch, which is cheaper."""
+        self._client.gather_s = gather_s
+        if len(self._queue) < _HELD_BACK:
+            self._arrived.wait(most_s)
+        self._arrived.clear()
 
     def take(self, most: int = 1000) -> list[Received]:
         taken = [self._queue.popleft() for _ in range(min(most, len(self._queue)))]
@@ -171,7 +179,7 @@ class Link:
             log.warning("%s; trying again", problem)
         self.problem = problem
 
-    def _on_message(self, client: mqtt.Client, _data: Any, message: mqtt.MQTTMessage) -> None:
+    def _on_message(self, _client: Any, _data: Any, message: mqtt.MQTTMessage) -> None:
         received = Received(message.topic, bytes(message.payload))
         if len(received.payload) > self._largest_bytes:
             self.refusals.add(received.topic, f"it is larger than {self._largest_bytes:,} bytes")
@@ -180,15 +188,6 @@ class Link:
                 time.sleep(0.01)  # leaves the excess with the broker
             self._bytes_in += len(received.payload) + _BYTES_PER_MESSAGE
             self._queue.append(received)
-        # Waking for each message would cost more than reading it, so once the socket is empty, some may gather.
-        if self._gather_s and (channel := client.socket()) and _is_empty(channel):
-            time.sleep(self._gather_s)
-
-
-def _is_empty(channel: Any) -> bool:
-    waiting = select.poll()
-    waiting.register(channel, select.POLLIN)
-    return not (waiting.poll(0) or (isinstance(channel, ssl.SSLSocket) and channel.pending()))
 
 
 def _tls_context(broker: Broker) -> ssl.SSLContext:
