@@ -81,7 +81,7 @@ def parse_config(text: str, folder: Path, source: str) -> Config:
     except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
         problem = str(error).replace(f"`str` matching regex {ID_PATTERN!r}", ID_RULE)
         problem = problem.replace("Object contains unknown field", "unknown key").replace(" - at `$.", ", in `")
-        problem = problem.replace("Object missing required field", "missing key")
+        problem = problem.replace("Object missing required field", "missing key").replace(" | null", "")
         if "key `password`" in problem or "key `token`" in problem:
             problem += ". Secrets stay out of the config: name a file or a variable with its _file or _env key"
         raise InputError(f"{source}: {problem}") from error

@@ -90,7 +90,12 @@ def test_from_simulated_files_to_an_alarm_and_its_report(tmp_path, pytestconfig,
         "Spike raster",
         "Windows",
     ]
-    assert page.locator(".chart .plot-container").count() == 6
+    overhangs = page.locator("section .main-svg:first-child").evaluate_all(
+        """all => all.map(svg =>
+            svg.getBoundingClientRect().bottom - svg.closest("section").getBoundingClientRect().bottom)"""
+    )
+    assert len(overhangs) == 6
+    assert max(overhangs) <= 0
     assert (errors, [url for url in requests if not url.startswith(("file:", "data:", "blob:"))]) == ([], [])
 
 
