@@ -20,23 +20,25 @@ class DateOrder(StrEnum):
     MDY = "mdy"
 
 
-Paths = Annotated[list[Path], typer.Argument(metavar="PATH", help="Recordings, or folders of them.")]
+Paths = Annotated[list[Path], typer.Argument(metavar="path", help="Recordings, or folders of them.")]
 Structure = Annotated[str, typer.Argument(help="Its id.")]
 Structures = Annotated[list[str] | None, typer.Argument(help="Their ids; by default, all.")]
 Healthy = Annotated[
     list[Path] | None,
-    typer.Option(metavar="PATH", help="A file or folder from the healthy structure. May be repeated."),
+    typer.Option(metavar="<path>", help="A file or folder from the healthy structure. May be repeated."),
 ]
 Damaged = Annotated[
     list[Path] | None,
-    typer.Option(metavar="PATH", help="A file or folder from the damaged structure. May be repeated."),
+    typer.Option(metavar="<path>", help="A file or folder from the damaged structure. May be repeated."),
 ]
 Manifest = Annotated[
     Path | None, typer.Option(help="Instead of those two: a table of file, state, time and temperature.")
 ]
 HealthyStates = Annotated[
     list[str] | None,
-    typer.Option("--healthy-state", metavar="TEXT", help="A state of the manifest that is healthy. May be repeated."),
+    typer.Option(
+        "--healthy-state", metavar="<state>", help="A state of the manifest that is healthy. May be repeated."
+    ),
 ]
 ModelOut = Annotated[Path, typer.Option("--out", help="The model file to write.", dir_okay=False)]
 ConfigFile = Annotated[Path | None, typer.Option("--config", help="The site's TOML file.")]
@@ -44,15 +46,15 @@ ReportFile = Annotated[Path | None, typer.Option("--report", help="Write a self-
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Since = Annotated[
     str | None,
-    typer.Option("--from", metavar="TIME", help="Such as 2025-06-01 or 2025-06-01T14:00+02:00; UTC unless it says."),
+    typer.Option("--from", metavar="<time>", help="Such as 2025-06-01 or 2025-06-01T14:00+02:00; UTC unless it says."),
 ]
-Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help="The period ends just before this.")]
+Until = Annotated[str | None, typer.Option("--until", metavar="<time>", help="The period ends just before this.")]
 Settings = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Such as bits=8 or rule=eprop-random. May be repeated."),
+    typer.Option("--set", metavar="<key=value>", help="Such as bits=8 or rule=eprop-random. May be repeated."),
 ]
 Cluster = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to work on, instead of this machine's cores.")
+    str | None, typer.Option(metavar="<address>", help="A Dask scheduler to work on, instead of this machine's cores.")
 ]
 Seed = Annotated[int, typer.Option(help="The same seed and data give the same model.", min=0, max=2**32)]
 
@@ -82,12 +84,12 @@ def _read_options(
     channel: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="COLUMN=NAME",
+            metavar="<column=name>",
             help="Read a column, by name or number, as n1_z, time or temperature; as nothing, to leave it out.",
         ),
     ] = None,
     temperature: Annotated[
-        list[Path] | None, typer.Option(metavar="PATH", help="A separate file of times and temperatures.")
+        list[Path] | None, typer.Option(metavar="<path>", help="A separate file of times and temperatures.")
     ] = None,
     node_from_name: Annotated[bool, typer.Option("--node-from-name", help="Each file's name gives its node.")] = False,
     config_file: ConfigFile = None,

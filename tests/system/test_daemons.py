@@ -145,7 +145,7 @@ def test_events_mode_sends_the_seconds_round_an_impact_and_what_is_fetched(tmp_p
         assert not (has(13) or has(28))
         period = "--from", "2025-06-07 10:27+02:00", "--until", "2025-06-07T08:29"
         assert "It has: viaduct" in spanward("fetch", "other", *period, "--config", site.config, status=2).stderr
-        spanward("fetch", "viaduct", *period, "--config", site.config)
+        assert spanward_json("fetch", "viaduct", *period, "--config", site.config).keys() == {"from", "until"}
         eventually(lambda: has(28))
         assert not has(13)
 

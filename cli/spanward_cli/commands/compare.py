@@ -19,7 +19,7 @@ def run(
     only: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="TEXT",
+            metavar="<text>",
             help="Only models whose preset and name contain this, such as bands or 'T50-W05 LSTM'. May be repeated.",
         ),
     ] = None,

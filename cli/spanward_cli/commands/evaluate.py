@@ -12,7 +12,7 @@ from spanward_cli.terminal import print_json, print_notes, print_table
 @reads_recordings
 def run(
     read: ReadOptions,
-    model_file: Annotated[Path, typer.Argument(metavar="FILE", help="The model.")],
+    model_file: Annotated[Path, typer.Argument(metavar="model", help="The model.")],
     healthy: Healthy = None,
     damaged: Damaged = None,
     manifest: Manifest = None,

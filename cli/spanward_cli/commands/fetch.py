@@ -1,6 +1,7 @@
 from contextlib import closing
 
-from spanward_cli.options import ConfigFile, Since, Structure, Until, period_ns
+from spanward_cli.options import ConfigFile, Json, Since, Structure, Until, period_ns
+from spanward_cli.terminal import print_json
 
 
 def run(
@@ -8,9 +9,10 @@ def run(
     since: Since,
     until: Until,
     config_file: ConfigFile = None,
+    as_json: Json = False,
 ) -> None:
     """Ask a gateway in `events` mode for the raw data of a period."""
-    from spanward.times import readable
+    from spanward.times import iso, readable
     from spanward_cli.config import load_config
     from spanward_cloud.store.record import Record
 
@@ -18,4 +20,7 @@ def run(
     with closing(Record.existing(load_config(config_file).cloud_dir)) as record, record.transaction():
         record.require(structure)
         record.want(structure, since_ns, until_ns)
-    print(f"Asked for {readable(since_ns)} to {readable(until_ns)}. What the gateway holds of it goes to the archive.")
+    if as_json:
+        print_json({"from": iso(since_ns), "until": iso(until_ns)})
+    else:
+        print(f"Asked for {readable(since_ns)} to {readable(until_ns)}. What the gateway holds goes to the archive.")

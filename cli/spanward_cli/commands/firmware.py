@@ -12,12 +12,12 @@ from spanward_cli.terminal import print_json
 @reads_recordings
 def run(
     read: ReadOptions,
-    model_file: Annotated[Path, typer.Argument(metavar="FILE", help="A mono-directional LSNN model.")],
+    model_file: Annotated[Path, typer.Argument(metavar="model", help="A mono-directional LSNN model.")],
     out: Annotated[Path, typer.Option(help="The folder for the library.", file_okay=False)] = Path("firmware"),
     rate: Annotated[float | None, typer.Option(help="In Hz: the node's.  [default: 100]")] = None,
     bits: Annotated[int, typer.Option(help="8 rounds the weights of a model that was trained in floats.")] = 32,
     emulate: Annotated[
-        list[Path] | None, typer.Option(metavar="PATH", help="Run it on an emulated Cortex-M4 with this recording.")
+        list[Path] | None, typer.Option(metavar="<path>", help="Run it on an emulated Cortex-M4 with this recording.")
     ] = None,
     node: Annotated[str | None, typer.Option(help="Which of the recording's.  [default: the first]")] = None,
     windows: Annotated[int, typer.Option(help="Stop the emulation after so many.", min=1)] = 200,

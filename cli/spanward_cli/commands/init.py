@@ -11,7 +11,7 @@ def run(
     folder: Annotated[Path, typer.Argument(help="Run it again after editing the site.toml there.")] = Path("site"),
     structure: Annotated[
         list[str] | None,
-        typer.Option(metavar="ID[:NODE,…]", help="May be repeated.  [default: viaduct:n1,n2,n3,n4,n5]"),
+        typer.Option(metavar="<id[:node,…]>", help="May be repeated.  [default: viaduct:n1,n2,n3,n4,n5]"),
     ] = None,
     host: Annotated[str | None, typer.Option(help="The name of the cloud's broker.  [default: 127.0.0.1]")] = None,
     port: Annotated[int | None, typer.Option(help="Its port.  [default: 8883]", min=1, max=65534)] = None,

@@ -19,7 +19,7 @@ run = typer.Typer(
     help="List, train and choose the cloud's models. A running cloud follows at once.", no_args_is_help=True
 )
 Note = Annotated[str, typer.Option(help="Why, for the audit trail.")]
-Number = Annotated[int, typer.Argument(metavar="VERSION", min=1)]
+Number = Annotated[int, typer.Argument(metavar="version", min=1)]
 
 
 @contextmanager
@@ -138,10 +138,10 @@ def baseline(
     structure: Structure,
     note: Annotated[str, typer.Option(help="What has changed.")],
     since: Annotated[
-        str | None, typer.Option("--from", metavar="TIME", help="It is healthy from then on.  [default: now]")
+        str | None, typer.Option("--from", metavar="<time>", help="It is healthy from then on.  [default: now]")
     ] = None,
     repairs: Annotated[
-        str | None, typer.Option(metavar="TIME", help="When repairs began. The days before are learned as damage.")
+        str | None, typer.Option(metavar="<time>", help="When repairs began. The days before are learned as damage.")
     ] = None,
     config_file: ConfigFile = None,
 ) -> None:

@@ -1,10 +1,11 @@
 from contextlib import closing
 
 from spanward.errors import InputError
-from spanward_cli.options import ConfigFile
+from spanward_cli.options import ConfigFile, Json
+from spanward_cli.terminal import print_json
 
 
-def run(config_file: ConfigFile = None) -> None:
+def run(config_file: ConfigFile = None, as_json: Json = False) -> None:
     """Have the cloud write its whole record to InfluxDB again."""
     from spanward_cli.config import load_config
     from spanward_cloud.store.influx import start_over
@@ -15,4 +16,7 @@ def run(config_file: ConfigFile = None) -> None:
         raise InputError("there is no InfluxDB to rebuild: set influxdb in [cloud]")
     with closing(Record.existing(config.cloud_dir)) as record:
         start_over(record)
-    print(f"The cloud daemon will write everything to {config.cloud.influxdb.url} again, and go on with new data.")
+    if as_json:
+        print_json({"influxdb": config.cloud.influxdb.url})
+    else:
+        print(f"The cloud daemon will write everything to {config.cloud.influxdb.url} again, and go on with new data.")

@@ -20,7 +20,7 @@ def run(
     threshold: Annotated[float | None, typer.Option(help="A fixed trigger threshold, as RMS in g.")] = None,
     into: Annotated[
         str | None,
-        typer.Option(metavar="STRUCTURE", help="Also load it into the record of the config's cloud, paging nobody."),
+        typer.Option(metavar="<structure>", help="Also load it into the record of the config's cloud, paging nobody."),
     ] = None,
     config_file: ConfigFile = None,
     as_json: Json = False,

@@ -22,7 +22,7 @@ def run(
     out: Annotated[Path | None, typer.Option(help="Write traces into this folder instead of publishing.")] = None,
     file_format: Annotated[Format, typer.Option("--format", help="For --out.")] = Format.PARQUET,
     trace: Annotated[
-        list[Path] | None, typer.Option(metavar="PATH", help="Publish this recording instead of a simulation.")
+        list[Path] | None, typer.Option(metavar="<path>", help="Publish this recording instead of a simulation.")
     ] = None,
     structure: Annotated[str | None, typer.Option(help="For --trace. By default the config's first.")] = None,
     retime: Annotated[
