@@ -1,6 +1,6 @@
 """An interval's survey: check each sensor, then identify the modes from the sound ones."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 import numpy as np
@@ -39,10 +39,8 @@ def survey(interval: Interval, usual: Mapping[str, UsualNode]) -> tuple[Survey, 
     ]
     rate_hz, grids = Interval(interval.start_ns, interval.end_ns, signals, []).on_common_grid()
     rests_g = [np.nanmean(blocks[signal.node].medians_g.astype(float), axis=1) for signal in signals]
-    values_g = np.vstack(grids)
-    values_g -= np.concatenate(rests_g)[:, None].astype(np.float32)
     owners = [number for number, signal in enumerate(signals) for _ in signal.axes]
-    measured = spectral.measure(values_g, rate_hz, owners)
+    measured = spectral.measure(_centred(grids, rests_g, range(len(owners))), rate_hz, owners)
     nodes = [
         _health(signal, blocks[signal.node], rest_g, measured, owners.index(number), usual.get(signal.node))
         for number, (signal, rest_g) in enumerate(zip(signals, rests_g, strict=True))
@@ -53,9 +51,7 @@ def survey(interval: Interval, usual: Mapping[str, UsualNode]) -> tuple[Survey, 
 
     sound = [row for row, owner in enumerate(owners) if nodes[owner].fault is None]
     names = [f"{signal.node}_{axis}" for signal in signals for axis in signal.axes]
-    found = identify(
-        values_g if len(sound) == len(owners) else values_g[sound], rate_hz, [owners[row] for row in sound]
-    )
+    found = identify(_centred(grids, rests_g, sound), rate_hz, [owners[row] for row in sound])
     modes = tuple(
         SurveyedMode(
             round(mode.frequency_hz, 6),
@@ -65,6 +61,15 @@ def survey(interval: Interval, usual: Mapping[str, UsualNode]) -> tuple[Survey, 
         for mode in found.modes
     )
     return Survey(interval.start_ns, interval.end_ns, (*nodes, *astray), modes), found
+
+
+def _centred(grids: list[Floats], rests_g: list[Floats], rows: Sequence[int]) -> Floats:
+    """Those channels about their rest. Each user gets its own, which it can let go of before memory peaks."""
+    channels, rest_g = [channel for grid in grids for channel in grid], np.concatenate(rests_g).astype(np.float32)
+    values_g = np.empty((len(rows), grids[0].shape[1]), np.float32)
+    for target, row in zip(values_g, rows, strict=True):
+        np.subtract(channels[row], rest_g[row], out=target)
+    return values_g
 
 
 def _health(

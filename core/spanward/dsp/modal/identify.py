@@ -1,6 +1,6 @@
 """From a record's signals to its modes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,7 @@ _MOST_COMPONENTS = 20
 # its top as a share of the full rate, and its highest model order.
 _PASSES = ((16, 0.012, 36), (3, 0.075, 36), (1, 0.45, 60))
 _LEAST_CYCLES = 40
+_AT_ONCE = 4  # channels in a transform: enough for its vectors, and little memory
 
 
 @dataclass(frozen=True)
@@ -54,34 +55,20 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
     weights = calm_weights(guides, LAGS)
     if nodes is not None:
         align(signals, rate_hz, np.asarray(nodes)[live].tolist(), weights)
-    flattened = signals * np.sqrt(weights)
+    basis = np.eye(len(signals))
     if len(signals) > _MOST_COMPONENTS:
+        flattened = signals * np.sqrt(weights)
         basis = np.linalg.eigh(flattened @ flattened.T)[1][:, : -_MOST_COMPONENTS - 1 : -1]
-        signals, flattened = basis.T @ signals, basis.T @ flattened
-    else:
-        basis = np.eye(len(signals))
-    peaks = _Peaks(flattened, rate_hz)
-    tone_frequencies_hz, power = tones.block_power(signals, rate_hz)
-    tones_hz = tone_frequencies_hz[tones.tones(power).any(axis=0)]
-    del flattened, power  # memory peaks below
+        signals = basis.T @ signals
+    tones_hz = _tones_hz(signals, rate_hz)
+    peaks = _Peaks(signals, weights, rate_hz)
+    passes = list(_passes(signals, guides, weights, rate_hz, peaks))
+    del signals, guides  # or a gateway's memory would peak below
 
     modes, all_poles = [], []
     kept: list[tuple[float, float, Array]] = []
-    low_hz = _LEAST_CYCLES * rate_hz / signals.shape[1]
-    for factor, top_share, order in _PASSES:
-        high_hz = top_share * rate_hz
-        samples = signals.shape[1] // factor
-        if factor == 1:
-            passed, passed_weights = signals, weights
-        elif samples >= 8 * LAGS and peaks.any_between(low_hz, high_hz):
-            passed = resample(signals, samples)
-            passed_weights = calm_weights(passed if len(passed) <= _GUIDES else resample(guides, samples), LAGS // 2)
-        else:
-            continue
-        # Few channels need more lags to tell as many modes apart.
-        lags = max(LAGS, min(4 * LAGS // len(passed), samples // 20))
-        lagged = correlations(passed, passed_weights, lags + SKIP)[SKIP:]
-        found = subspace.poles(lagged, rate_hz * samples / signals.shape[1], round(order * max(1, len(passed) / 10)))
+    for low_hz, high_hz, lagged, passed_hz, order in passes:
+        found = subspace.poles(lagged, passed_hz, order)
         all_poles.append(found)
         for group in subspace.stable_groups(found):
             frequency_hz = float(np.median(found.frequencies_hz[group]))
@@ -98,9 +85,36 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
                 whole = np.full(len(live), np.nan)
                 whole[live] = _real(basis @ shape) * scales[live]
                 modes.append(Mode(frequency_hz, damping, whole / whole[np.nanargmax(np.abs(whole))]))
-        low_hz = 0.95 * high_hz  # the passes overlap, so that no mode falls between them
     return Identification(
         sorted(modes, key=lambda mode: mode.frequency_hz), all_poles, peaks.frequencies_hz, peaks.total
+    )
+
+
+def _passes(
+    signals: Floats, guides: Floats, weights: Floats, rate_hz: float, peaks: "_Peaks"
+) -> Iterator[tuple[float, float, Floats, float, int]]:
+    """For each band worth a search: its edges, the correlations, their rate, and the highest model order."""
+    low_hz = _LEAST_CYCLES * rate_hz / signals.shape[1]
+    for factor, top_share, order in _PASSES:
+        high_hz = top_share * rate_hz
+        samples = signals.shape[1] // factor
+        if factor == 1:
+            passed, passed_weights = signals, weights
+        elif samples >= 8 * LAGS and peaks.any_between(low_hz, high_hz):
+            passed = _resampled(signals, samples)
+            passed_weights = calm_weights(passed if len(passed) <= _GUIDES else _resampled(guides, samples), LAGS // 2)
+        else:
+            continue
+        # Few channels need more lags to tell as many modes apart.
+        lags = max(LAGS, min(4 * LAGS // len(passed), samples // 20))
+        lagged = correlations(passed, passed_weights, lags + SKIP)[SKIP:]
+        yield low_hz, high_hz, lagged, rate_hz * samples / signals.shape[1], round(order * max(1, len(passed) / 10))
+        low_hz = 0.95 * high_hz  # the passes overlap, so that no mode falls between them
+
+
+def _resampled(signals: Floats, samples: int) -> Floats:
+    return np.vstack(
+        [resample(signals[first : first + _AT_ONCE], samples) for first in range(0, len(signals), _AT_ONCE)]
     )
 
 
@@ -115,6 +129,11 @@ def _standardised(signals: Floats) -> tuple[Floats, Floats]:
             scales[channel] = np.sqrt(centred @ centred / len(centred))
             result[channel, slice(None) if values is signal else present] = centred / scales[channel]
     return result, scales
+
+
+def _tones_hz(signals: Floats, rate_hz: float) -> Floats:
+    frequencies_hz, power = tones.block_power(signals, rate_hz)
+    return frequencies_hz[tones.tones(power).any(axis=0)]
 
 
 def _same(frequency_hz: float, damping: float, shape: Array, other: tuple[float, float, Array]) -> bool:
@@ -132,9 +151,12 @@ def _real(shape: Array) -> Floats:
 class _Peaks:
     """The spectrum as each shape sees it. A stable pole with no peak there is not a mode."""
 
-    def __init__(self, signals: Floats, rate_hz: float) -> None:
+    def __init__(self, signals: Floats, weights: Floats, rate_hz: float) -> None:
         block = scipy.fft.next_fast_len(min(signals.shape[1], round(40 * rate_hz)), real=True)
-        self._spectra = block_spectra(signals, block, block)
+        self._spectra = np.empty((block // 2 + 1, len(signals), -(-signals.shape[1] // block)), np.complex64)
+        for first in range(0, len(signals), _AT_ONCE):
+            some = slice(first, first + _AT_ONCE)
+            self._spectra[:, some] = block_spectra(signals[some] * np.sqrt(weights), block, block)
         self._averages = signals.shape[1] / block
         self.frequencies_hz = np.fft.rfftfreq(block, 1 / rate_hz)
         parts = self._spectra.reshape(len(self._spectra), -1).view(np.float32)

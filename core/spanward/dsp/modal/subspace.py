@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
+from numpy.lib.stride_tricks import sliding_window_view
 
 from spanward.arrays import Array, Floats, Integers
 
@@ -24,8 +25,7 @@ class Poles:
 def poles(correlations: Floats, rate_hz: float, highest_order: int) -> Poles:
     """`correlations` is [lags, channels, channels], from the first lag that noise does not reach."""
     rows, channels = len(correlations) // 2, correlations.shape[1]
-    hankel = correlations[np.add.outer(np.arange(rows), np.arange(rows))]
-    hankel = hankel.transpose(0, 2, 1, 3).reshape(rows * channels, -1)
+    hankel = sliding_window_view(correlations, rows, axis=0)[:rows].transpose(0, 1, 3, 2).reshape(rows * channels, -1)
     highest_order = min(highest_order, (rows - 1) * channels * 2 // 3)
     # Two rounds of subspace iteration give the leading left singular vectors far sooner than a full SVD.
     basis = hankel[:, :: max(1, hankel.shape[1] // (highest_order + 20))]
