@@ -33,8 +33,7 @@ def measure(full):
                     eventually(site.is_drained, 300)
                     vitals.append(site.vitals())
             versions = len(site.record.registry.versions(name))
-    cases = [
-        at_most(f"growth of {key}", growth(vitals, key, np.median), 1.25 if key == "query_ms" else 1.1, "×")
-        for key in vitals[0]
-    ]
-    return {"cases": cases, "model_versions": versions, "days_15_and_30": [vitals[14], vitals[-1]]}
+    # The most of each third, because a training run has files open for part of it.
+    cases = [at_most(f"growth of {key}", growth(vitals, key), 1.1, "×") for key in vitals[0] if key != "query_ms"]
+    cases.append(at_most("growth of query_ms", growth(vitals, "query_ms", np.median), 1.25, "×"))
+    return {"cases": cases, "model_versions": versions, "by_day": {k: [round(v[k]) for v in vitals] for k in vitals[0]}}

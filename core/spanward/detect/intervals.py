@@ -19,7 +19,7 @@ INTERVAL_S = 600.0
 _SHORTEST_S = 20.0
 _GRACE_NS = 90 * SECOND_NS  # how long the others wait for a node that lags
 _HIGHEST_COMMON_HZ = 128.0
-_SHELVED_AT_ONCE = 30
+_SHELVED_AT_ONCE = 20
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ EDGES_HZ = 0.5 * STEP ** np.arange(452)  # to 44 Hz
 POINTS = len(EDGES_HZ) - 1
 BACKGROUND_REACH = 15
 LARGEST_SLIDE = 10  # damage and frost stay within this
+_SLIDES = np.add.outer(np.arange(-LARGEST_SLIDE, LARGEST_SLIDE + 1), np.arange(POINTS)) % POINTS
 
 
 def log_profile(spectrum: Floats) -> Floats:
@@ -33,9 +34,7 @@ class Signatures:
         if patterns.ndim != 2 or patterns.shape[1] != POINTS or not len(patterns):
             raise ValueError(f"signatures of shape {patterns.shape} are not [nodes, {POINTS}]")
         self.patterns = patterns
-        slides = range(-LARGEST_SLIDE, LARGEST_SLIDE + 1)
-        self._slid = np.concatenate([np.roll(patterns, slide, axis=1) for slide in slides])
 
     def likeness(self, profile: Floats) -> float:
         """The correlation with the closest signature, -1 to 1."""
-        return float((self._slid @ pattern(profile)).max())
+        return float((pattern(profile)[_SLIDES] @ self.patterns.T).max())

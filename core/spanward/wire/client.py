@@ -88,7 +88,6 @@ class Link:
         self._client.on_subscribe = self._on_subscribe
         self._client.on_connect_fail = self._on_connect_fail
         self._client.on_disconnect = self._on_disconnect
-        self._client.on_publish = self._on_publish
         self._client.on_message = self._on_message
 
     def __enter__(self) -> Self:
@@ -121,6 +120,8 @@ class Link:
 
     def publish(self, topic: str, payload: bytes, *, qos: int = 0, retain: bool = False) -> mqtt.MQTTMessageInfo:
         """Only at QoS 1 does a broker say that it has denied a message."""
+        if qos:  # not before, as paho spends as long on calling it as on sending
+            self._client.on_publish = self._on_publish
         sent = self._client.publish(topic, payload, qos, retain)
         if qos:
             self._published[sent.mid] = topic

@@ -15,7 +15,7 @@ from spanward.arrays import Array, Floats
 from spanward.dsp.spectra import moving_mean
 
 _PREDICTOR_ORDER = 30
-_VALUES_AT_ONCE = 250_000  # they stay in the cache
+_VALUES_AT_ONCE = 100_000  # they stay in the cache
 # Shares of the median and the mean error that bound the weights: the calmest instants hold only noise.
 _MEDIAN_FLOOR, _MEAN_FLOOR = 0.1, 0.03
 
