@@ -1,15 +1,14 @@
 """e-prop, the feed-forward networks, the trainer, and the costs."""
 
 import copy
-import re
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 import oracles
+from manual import example
 from spanward.snn import LSNN, Cost, FeedForward, FeedForwardParameters, LSNNParameters, quantise, rank_order
 from spanward.snn.learn import (
     EpropStream,
@@ -196,7 +195,6 @@ def test_emac_as_the_ariadna_study_counts_it(coding, emac):
 
 
 def test_the_researchers_page_runs():
-    (code,) = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs" / "snn.md").read_text(), re.DOTALL)
-    exec(code, results := {})
+    exec(example("snn.md", "python"), results := {})
     assert results["accuracy"] > 0.9
     assert 300 < results["cost"].emac < 5000

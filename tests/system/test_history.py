@@ -1,6 +1,5 @@
 """Other people's data in, and ours out: labelled sets, history, export, JSON nodes and the notebook."""
 
-import re
 import subprocess
 from itertools import groupby, pairwise
 
@@ -12,6 +11,7 @@ import scipy.io
 
 import spanward as library
 import stories
+from manual import example
 from services import Daemon, eventually, free_port, get_json, program, spanward, spanward_json
 from spanward.detect.model_file import save_model
 from spanward.traces.writer import write_table
@@ -31,11 +31,6 @@ def records(traces):
 def save(folder, traces):
     for number, record in enumerate(records(traces)):
         write_table(folder / f"{number}.parquet", record)
-
-
-def example(pytestconfig, page, language, containing):
-    text = (pytestconfig.rootpath / "docs" / page).read_text()
-    return next(block for block in re.findall(f"```{language}\n(.*?)```", text, re.DOTALL) if containing in block)
 
 
 def test_history_pages_nobody_and_its_export_gives_the_same_verdicts(tmp_path, model):
@@ -78,22 +73,22 @@ def test_a_manifest_of_mat_files_that_state_nothing(tmp_path):
         assert called["healthy"] < 0.2 < 0.8 < min(called["cracked"], called["cut"])
 
 
-def test_the_notebook_example(tmp_path, pytestconfig, monkeypatch):
+def test_the_notebook_example(tmp_path, monkeypatch):
     save(tmp_path / "healthy", stories.recorded(72, stories.COMMISSIONED_H, axes="z"))
     save(tmp_path / "later", stories.later(24, axes="z", damage=(stories.Damage(44, 0.3),)))
     monkeypatch.chdir(tmp_path)
-    exec(example(pytestconfig, "recordings.md", "python", "spanward.read"), found := {})
+    exec(example("recordings.md", "python", "spanward.read"), found := {})
     assert found["node"].acceleration_g.shape == (12 * 60_000, 1)
     assert found["modes"]["frequency_hz"][0].as_py() == pytest.approx(3.9, rel=0.02)
     assert found["replayed"].alarms["kind"].to_pylist() == ["structural"]
 
 
-def test_json_from_mosquitto_pub_as_the_docs_have_it(tmp_path, mosquitto, pytestconfig):
+def test_json_from_mosquitto_pub_as_the_docs_have_it(tmp_path, mosquitto):
     program("mosquitto_pub", "mosquitto-clients")
     config, port = tmp_path / "site.toml", free_port()
-    mapping = example(pytestconfig, "wire.md", "toml", "gateway.json")
+    mapping = example("wire.md", "toml", "gateway.json")
     config.write_text(f"mqtt.port = {mosquitto.port}\ncloud.console_port = {port}\ngateway.batch_s = 0.2\n{mapping}")
-    script = example(pytestconfig, "wire.md", "sh", "mosquitto_pub").replace("-p 1883", f"-p {mosquitto.port}")
+    script = example("wire.md", "sh", "mosquitto_pub").replace("-p 1883", f"-p {mosquitto.port}")
     with Daemon("cloud", config), Daemon("gateway", config) as gateway:
         gateway.wait_for_links(2)
         for wrong in ("junk", '{"ts": 1750000000}', '{"ts": 1750000000, "acc": [0, 0, "up"]}'):

@@ -1,7 +1,5 @@
 import contextlib
-import re
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import asdict
 
+from manual import example
 from spanward.errors import InputError
 from spanward.traces import Trace
 from spanward.wire.frames import Frame, decode_frame, encode_frame
@@ -24,8 +23,7 @@ def fields(frame):
 
 
 def test_the_documented_example_is_what_the_code_writes():
-    page = (Path(__file__).parents[2] / "docs" / "wire.md").read_text()
-    lines = re.search(r"```hex\n(.*?)```", page, re.DOTALL)[1].splitlines()
+    lines = example("wire.md", "hex").splitlines()
     assert bytes.fromhex("".join(line.partition("#")[0] for line in lines)) == encode_frame(EXAMPLE)
 
 

@@ -57,7 +57,7 @@ def listing(structures: Structures = None, config_file: ConfigFile = None, as_js
         print_json({"structures": msgspec.to_builtins(views)})
         return
     for view in views:
-        print(f"\n{view.structure}{': no model yet' * (not view.versions)}")
+        print("\n" * (view is not views[0]) + view.structure + ": no model yet" * (not view.versions))
         if view.versions:
             print_table(
                 ("version", "model", "source", "healthy data", "MCC on later data", "status"),

@@ -47,7 +47,8 @@ def run(
             from spanward_cloud.store.history import History
             from spanward_cloud.store.record import Record
 
-            history = History(stack.enter_context(closing(Record(load_config(config_file).cloud_dir))), into, model)
+            config = load_config(config_file)
+            history = History(stack.enter_context(closing(Record(config.cloud_dir))), into, model)
             traces, hooks = history.keeping(traces), {"on_event": history.see, "structure": into}
         if report:
             from spanward_cli.reports.replay import ReplayReport
@@ -79,4 +80,5 @@ def run(
     if report:
         print(f"Report: {report}")
     if into:
-        print(f"It is in the record of {into}. List that structure in the config to see it in the console.")
+        listed = any(structure.id == into for structure in config.structures)
+        print(f"It is in the record of {into}." + " List that in the config to see it in the console." * (not listed))

@@ -58,6 +58,7 @@ class Link:
         self.connections = 0
         self.refusals = Refusals()
         self._broker = broker
+        self._role = user
         self._name = "The MQTT broker at {}:{}".format(*broker.address)
         self._subscriptions = subscriptions
         self._largest_bytes = largest_bytes
@@ -148,7 +149,7 @@ class Link:
         self._become_ready()
 
     def _become_ready(self) -> None:
-        log.info("Connected to the MQTT broker at %s:%d", *self._broker.address)
+        log.info("Connected to the MQTT broker at %s:%d as %s", *self._broker.address, self._user or self._role)
         self.problem = None
         self.connections += 1
         self.ready.set()
