@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from bridges import random_bridge
+from caching import ROOT, cache_folder
 from cases import against_peer, at_most
 from processes import SPANWARD, run
 from spanward.detect.model_file import save_model
@@ -20,7 +21,7 @@ from spanward_sim.scenario import Scenario
 from spanward_sim.simulation import Simulation
 
 SEED = 1300
-CACHE = Path(__file__).parents[1] / ".bench_cache" / "replay"
+CACHE = ROOT / ".bench_cache" / "replay"
 
 
 def simulation(records):
@@ -55,13 +56,14 @@ def absurd(file):
 
 
 def measure(full):
-    model, records, cases, more = CACHE / "model.safetensors", 84 if full else 24, [], {}
+    model, records, cases, more = cache_folder() / "replay.safetensors", 84 if full else 24, [], {}
     if not model.exists():
         save_model(commission(trace for minute in simulation(60).minutes() for trace in minute), model)
     replay = (*SPANWARD, "replay", "--json", "--model", model)
     run(*replay, files(".parquet", 2))  # fills Numba's cache
     for suffix in (".csv", ".parquet"):
-        ours, large = (run(*replay, files(suffix, count)) for count in (records, 10 * records))
+        ours = min(run(*replay, files(suffix, records)) for _ in range(2))  # as for the peer, with the files cached
+        large = run(*replay, files(suffix, 10 * records))
         script = sys.executable, Path(__file__).with_name("usual_assembly.py"), files(suffix, records), model
         peer = min(run("env", f"OPENBLAS_NUM_THREADS={threads}", *script) for threads in {1, os.cpu_count()})
         gigabytes = sum(path.stat().st_size for path in files(suffix, 10 * records).iterdir()) / 1e9

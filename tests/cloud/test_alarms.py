@@ -4,9 +4,12 @@ from itertools import chain
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
+from spanward.detect.sensors.usual import unusual
 from spanward.errors import InputError
 from spanward.times import HOUR_NS
+from spanward.wire.messages import Survey
 from spanward_cli.replaying import events_of, replay
 from spanward_cloud.monitor import Monitor
 from spanward_cloud.training.learn import commission
@@ -85,6 +88,15 @@ def test_a_sensor_fault_is_named_and_is_not_damage(model, kind):
     )
     assert status.state == "no change detected"
     assert "1 of 5 nodes are left out" in status.reason
+
+
+@pytest.mark.parametrize("kinship", [0.1, 0.5])
+def test_noise_that_drowns_the_traffic_is_not_taken_for_a_clock_or_a_gain(model, kinship):
+    *_, noon = (event for event in events_of(later(14), Pipeline(model)) if isinstance(event, Survey))
+    first, *others = noon.nodes
+    channels = [replace(c, noise_g=20 * c.noise_g, bands_g=tuple(20 * b for b in c.bands_g)) for c in first.channels]
+    faults = unusual([replace(first, channels=channels, kinship=kinship), *others], model.description.nodes)
+    assert {node: fault.kind for node, fault in faults.items()} == {"n1": "noisy"}
 
 
 def test_damage_is_found_with_a_node_dead(model):

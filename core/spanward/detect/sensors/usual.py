@@ -76,17 +76,20 @@ def unusual(nodes: Sequence[NodeHealth], usual: Mapping[str, UsualNode]) -> dict
         own = [key for key in pairs if key[0] == node.node]
         if not own:
             continue
-        fault = _at_rest(node, usual[node.node]) or (_out_of_step(node, usual[node.node]) if busy else None)
+        noisy = in_gain = None
         for key in reversed(own):
             # Unbroken traffic lifts every node's floor, so only what stands out from the others counts.
             others = [ratio for other, ratio in noises.items() if other[0] != key[0] and other[1] == key[1]]
             noise = noises[key] / (max(1.0, float(np.median(others))) if others else 3.0)
             gain = _in_gain(key[1], bands[key], pairs[key][1]) if key in bands else None
-            # A higher gain lifts the noise as well, but no more than it lifts the rest.
-            if noise > (1.3 * max(1.2, math.exp(bands[key].min())) if gain else _NOISY):
-                fault = fault or Fault("noisy", f"its {key[1]} axis has {noises[key]:.2g} times its usual noise")
-            fault = fault or gain
-        if fault:
+            # A higher gain lifts the noise as well, but no more than it lifts the rest, gravity included.
+            explained = 1.3 * max(1.2, math.exp(bands[key].min())) if gain else _NOISY
+            if noise > (min(explained, _NOISY) if usual[node.node].feels_gravity() else explained):
+                noisy = noisy or Fault("noisy", f"its {key[1]} axis has {noises[key]:,.0f} times its usual noise")
+            in_gain = in_gain or gain
+        # Noise drowns the traffic, so it explains being out of step too.
+        out_of_step = _out_of_step(node, usual[node.node]) if busy else None
+        if fault := _at_rest(node, usual[node.node]) or noisy or out_of_step or in_gain:
             faults[node.node] = fault
     return faults
 

@@ -39,7 +39,7 @@ def poles(correlations: Floats, rate_hz: float, highest_order: int) -> Poles:
     found = []
     for order in np.unique(np.linspace(highest_order / 3, highest_order, ORDERS).astype(int) // 2 * 2):
         state = scipy.linalg.solve_triangular(r[:order, :order], shifted[:order, :order], check_finite=False)
-        values, vectors = np.linalg.eig(state)
+        values, vectors = scipy.linalg.eig(state.astype(np.float32), check_finite=False)  # good to six digits
         oscillating = values.imag > 1e-9
         roots = np.log(values[oscillating].astype(complex)) * rate_hz
         damping = -roots.real / np.abs(roots)

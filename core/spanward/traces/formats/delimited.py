@@ -49,6 +49,7 @@ def _batches(
             _Tabbed(file, encoding) if spaced else file,
             pa.csv.ReadOptions(
                 use_threads=False,
+                block_size=2 * _HEAD_BYTES,  # finding where a file starts costs one block
                 skip_rows=header.first_line,
                 column_names=names,
                 encoding="utf-8" if spaced else encoding,
