@@ -1,5 +1,6 @@
 """What a commissioned, simulated viaduct's monitor says, through the gateway's and the cloud's own logic."""
 
+import math
 from itertools import chain
 
 import msgspec
@@ -7,11 +8,13 @@ import pytest
 from msgspec.structs import replace
 
 from spanward.detect.sensors.usual import unusual
+from spanward.detect.thermal import Deck
 from spanward.errors import InputError
 from spanward.times import HOUR_NS
-from spanward.wire.messages import Survey
+from spanward.wire.messages import Result, Survey, Verdict
 from spanward_cli.replaying import events_of, replay
 from spanward_cloud.monitor import Monitor
+from spanward_cloud.monitor.structural import StructuralWatch
 from spanward_cloud.training.learn import commission
 from spanward_gateway.pipeline import Pipeline
 from spanward_sim.faults import TYPICAL_SIZE
@@ -44,6 +47,26 @@ def test_too_little_data_is_refused_with_how_much_is_needed():
 def test_a_healthy_week_raises_nothing(model):
     alarms, status = outcome(later(168), model)
     assert (alarms, status.state) == ([], "no change detected")
+
+
+def test_a_cold_nights_scores_are_held_against_that_nights_limit(model):
+    """Far below the temperatures that were learned, the correction for them is less sure."""
+    *_, survey = (event for event in events_of(later(2), Pipeline(model)) if isinstance(event, Survey))
+    described, evidence = model.description, {}
+    mild_c = described.baseline.reference_c
+    for night_c in (mild_c, mild_c - 14):
+        watch = StructuralWatch(familiar_surveys=3)
+        for number, (deck_c, score) in enumerate([(mild_c, 0.0)] * 9 + [(night_c, 0.9)] * 4):
+            end_ns = survey.end_ns + 2 * number * HOUR_NS
+            for _ in range(8):
+                watch.hold(Result("n3", end_ns - 1, end_ns, 0.001, 0.001, deck_c, Verdict(model.id, score)), model)
+            watch.modal.deck = Deck(end_ns - 1, deck_c, deck_c, deck_c, 0.0)
+            nodes = [replace(node, temperature_c=deck_c) for node in survey.nodes]
+            factor = math.exp(described.baseline.modes[0].per_k * (deck_c - survey.temperature_c()))
+            modes = [replace(mode, frequency_hz=factor * mode.frequency_hz) for mode in survey.modes]
+            watch.take(Survey(end_ns - HOUR_NS // 6, end_ns, nodes, modes), described, set())
+        evidence[night_c] = watch.assessment.lsnn
+    assert evidence[mild_c - 14] < 0.95 * evidence[mild_c]
 
 
 def test_damage_raises_one_alarm_that_explains_itself(model):

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 
 import msgspec
 import numpy as np
@@ -13,8 +14,8 @@ from spanward.times import HOUR_NS
 from spanward.wire.messages import Doubt, Result, Survey
 
 _RECENT_WINDOWS = 20
-# The response was measured over a few held-out days, which had wandered a little themselves.
-_RESPONSE_MARGIN = 1.12
+# The response was measured over a few held-out days, which had wandered a little themselves; and each node has a try.
+_RESPONSE_MARGIN = 1.2
 
 
 class Scores(msgspec.Struct, frozen=True, array_like=True):
@@ -57,7 +58,7 @@ class NetworkWitness(msgspec.Struct):
         self.history.append(Scores(survey.end_ns, len(scores), sum(scores), sum(score > 0.5 for score in scores)))
         return True
 
-    def weigh(self, baseline: Baseline, weather: Weather) -> None:
+    def weigh(self, baseline: Baseline, weather_since: Callable[[int], Weather]) -> None:
         self.evidence = None
         if (response := self.response) is None:
             return
@@ -67,7 +68,7 @@ class NetworkWitness(msgspec.Struct):
             mean = sum(scores.total for scores in self.history[first:]) / windows
             # As with the modes, one or two records cannot carry the evidence.
             mean = min(mean, sorted(scores.total / scores.windows for scores in self.history[first:])[-FEWEST_RECORDS])
-            drop = _RESPONSE_MARGIN * chance_drop(baseline, weather, span_h)
+            drop = _RESPONSE_MARGIN * chance_drop(baseline, weather_since(self.history[first].time_ns), span_h)
             by_wander = np.interp(drop, RESPONSE_DROPS, response.scores)
             by_sampling = baseline.limit * response.spread / math.sqrt(windows)
             limit = math.hypot(max(float(by_wander) - healthy, response.least_rise), by_sampling)

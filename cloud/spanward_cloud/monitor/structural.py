@@ -1,5 +1,7 @@
 """Two witnesses, one structural alarm. Either can raise it, and it tells what each says."""
 
+from functools import cache, partial
+
 import msgspec
 
 from spanward.detect.baseline import Baseline
@@ -66,9 +68,10 @@ class StructuralWatch(msgspec.Struct):
         if not doubt and survey.end_ns - survey.start_ns >= _SHORTEST_SURVEY_NS:
             taken = self.modal.take(survey, baseline)
             doubt, reading = (taken, None) if isinstance(taken, str) else (None, taken)
+        weather_since = cache(partial(self._weather_since, baseline))
         for node, network in self.networks.items():
             if network.take(survey, node in sound and not doubt):
-                network.weigh(baseline, self._weather(baseline))
+                network.weigh(baseline, weather_since)
             elif node in left_out or not (network.history and _fresh(network.history[-1].time_ns, survey)):
                 network.evidence = None
         lsnn = max((n.evidence for n in self.networks.values() if n.evidence is not None), default=None)
@@ -99,9 +102,10 @@ class StructuralWatch(msgspec.Struct):
             blamed = self.assessment.modes
         return blamed is not None and blamed < _CLEARS_BELOW and self.assessment.evidence < WATCH_FROM
 
-    def _weather(self, baseline: Baseline) -> Weather:
-        if self.modal.readings:
-            return weather_of(self.modal.readings[-12:], baseline)
+    def _weather_since(self, baseline: Baseline, since_ns: int) -> Weather:
+        """Each horizon has its own: a cold night's scores need a wider limit than the whole day's."""
+        if readings := [reading for reading in self.modal.readings if reading.time_ns >= since_ns]:
+            return weather_of(readings, baseline)
         deck = self.modal.deck
         return Weather(True, deck.deck_c, deck.doubt_k, False) if deck else weather_of([], baseline)
 
