@@ -62,6 +62,11 @@ class Training(Settings, frozen=True):
         if 0 < self.commission_days < 1.5 or 0 < self.every_days < 1:
             raise ValueError("commission_days must be at least 1.5 and every_days at least 1, or 0 for never")
 
+    @property
+    def baseline_days(self) -> float:
+        """How many a baseline is learned from, also when it is commissioned on request."""
+        return self.commission_days or Training().commission_days
+
 
 class Archive(Settings, frozen=True):
     bucket: Annotated[str, Meta(pattern=r"\As3://[a-z0-9.-]+(/[\w.-]+)*/?\Z")] | None = None

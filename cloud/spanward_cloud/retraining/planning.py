@@ -118,7 +118,7 @@ def job_for(record: Record, shelf: ModelShelf, structure: str, settings: Trainin
             f"there are {len(found)} over {24 * days_in(found):.0f} h"
         )
     # The earliest days, for the longer ago the baseline, the less damage it can hold.
-    most_days = (settings.commission_days or Training().commission_days) + 0.5
+    most_days = settings.baseline_days + 0.5
     found = [each for each, days in zip(found, _elapsed_days(found), strict=True) if days <= most_days]
     healthy, damaged = _spans(found, _MOST_TO_COMMISSION), _damaged(record, structure, baseline, [])
     return Job(structure, baseline.id, 0, _extract(record, structure, healthy + damaged), healthy, damaged)

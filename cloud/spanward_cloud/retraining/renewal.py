@@ -56,7 +56,7 @@ def _retrain(job: Job, origin: Model, active: Model) -> Candidate:
         preset = PRESETS[first.provenance.preset]
         windows = gather(job.raw.traces(job.healthy), preset, surveys)[0]
         tested = windows[windows.starts_ns >= job.test_from_ns]
-        known = [min(baseline.modes, key=lambda mode: abs(mode.frequency_hz - hz)) for hz in was.features.centres_hz]
+        known = [baseline.modes[baseline.nearest(hz)] for hz in was.features.centres_hz]
         bands = replace(was.features, per_k=tuple(float(np.clip(mode.per_k, -0.01, 0.01)) for mode in known))
         healthy = _restored(windows[windows.starts_ns < job.test_from_ns], bands, baseline, surveys)
         if first.provenance.synthetic and len(healthy) >= _FEWEST_WINDOWS:
@@ -98,10 +98,9 @@ def _restored(windows: Windows, bands: Bands, baseline: Baseline, surveys: Seque
     readings = [reading for reading in readings_of(surveys, baseline) if not reading.frozen]
     weeks = carrying.weeks_of([reading.time_ns for reading in readings])
     changes = np.array([reading.changes for reading in readings], float).reshape(len(readings), len(baseline.modes))
-    hertz = np.array([mode.frequency_hz for mode in baseline.modes])
     offsets: Floats = np.zeros((len(windows), len(bands.centres_hz)))
     for band, centre_hz in enumerate(bands.centres_hz):
-        medians = carrying.weekly(changes[:, np.abs(hertz - centre_hz).argmin()], weeks)
+        medians = carrying.weekly(changes[:, baseline.nearest(centre_hz)], weeks)
         if (has := np.isfinite(medians)).any():
             offsets[:, band] = np.interp(carrying.weeks_of(windows.ends_ns), weeks[has], medians[has])
             offsets[windows.ends_ns < surveys[0].start_ns, band] = 0  # the origin's own days

@@ -127,6 +127,6 @@ def start_baseline(
             structure, from_ns, damaged_until_ns, time.time_ns(), who, note.strip()
         )
         # A gateway on a metered link would keep this raw data to itself.
-        record.want(structure, from_ns, from_ns + round(((settings.commission_days or 14) + 2) * DAY_NS))
+        record.want(structure, from_ns, from_ns + round((settings.baseline_days + 2) * DAY_NS))
         if before := planning.before_works(baseline):
             record.want(structure, *before)

@@ -112,8 +112,7 @@ def shown_damage(traces: Iterable[Trace], features: Features, baseline: Baseline
     windows, surveys = gather(traces, PRESETS["bands"])
     if not (surveys and isinstance(features, Bands)):
         return None
-    hertz = np.array([mode.frequency_hz for mode in baseline.modes])
-    banded = [int(np.abs(hertz - centre_hz).argmin()) for centre_hz in features.centres_hz]
+    banded = [baseline.nearest(centre_hz) for centre_hz in features.centres_hz]
     shown = [
         any((reading.changes[mode] or 0) < -MILDEST for mode in banded) for reading in readings_of(surveys, baseline)
     ]

@@ -84,6 +84,10 @@ class Baseline(msgspec.Struct, frozen=True):
             return self.knows_frost and deck.deck_c >= self.coldest_c - 3
         return self.coldest_c - MARGIN_K <= deck.deck_c <= self.warmest_c + MARGIN_K
 
+    def nearest(self, frequency_hz: float) -> int:
+        """The index of the mode that lies closest."""
+        return int(np.argmin([abs(mode.frequency_hz - frequency_hz) for mode in self.modes]))
+
     def expected(self, deck_c: float | None) -> Floats:
         """Each mode's change from its reference frequency."""
         if deck_c is None:

@@ -59,6 +59,7 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
     if len(signals) > _MOST_COMPONENTS:
         flattened = signals * np.sqrt(weights)
         basis = np.linalg.eigh(flattened @ flattened.T)[1][:, : -_MOST_COMPONENTS - 1 : -1]
+        del flattened
         signals = basis.T @ signals
     tones_hz = _tones_hz(signals, rate_hz)
     peaks = _Peaks(signals, weights, rate_hz)
