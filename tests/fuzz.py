@@ -5,7 +5,6 @@ import random
 import resource
 import sys
 import time
-import zlib
 from collections import Counter
 
 import stories
@@ -13,6 +12,7 @@ from spanward.detect import model_file
 from spanward.detect.model import Model
 from spanward.errors import InputError
 from spanward.wire import frames, messages
+from spanward.wire.compression import compress, decompress
 from spanward.wire.messages import Ack, GatewayStatus, Parcel, Report, Served, SignedModel, Wanted, encode
 from spanward.wire.packs import pack, unpack
 from spanward_cloud.training.learn import commission
@@ -76,8 +76,8 @@ def fuzz(model, cases, seed=0):
         "verdict frame": (frames.decode_frame, mangling(stories.verdict_frame(1, stories.START_NS, 0.9))),
         "receipt": (frames.decode_receipt, mangling(frames.encode_receipt(1, 2))),
         "pack": (unpack, mangling(pack(some))),
-        "pack, inside": (unpack, mangling(zlib.decompress(pack(some)), lambda content: zlib.compress(content, 0))),
-        "report": (messages.decode_report, mangling(encode(report), lambda content: zlib.compress(content, 0))),
+        "pack, inside": (unpack, mangling(decompress(pack(some)), compress)),
+        "report": (messages.decode_report, mangling(encode(report), compress)),
         "result": (messages.decode_event, mangling(events[0])),
         "survey": (messages.decode_event, mangling(events[-1])),
         "parcel": (messages.decode_parcel, mangling(encode(Parcel(1, 2, 3, 4, b"body")))),

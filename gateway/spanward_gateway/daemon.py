@@ -76,6 +76,7 @@ class _Gateway:
         self._frames = self._node_count = self._connections = 0
         self._problem: str | None = None  # with the disk
         self._from_cloud: deque[Received] = deque()
+        self._acknowledged: list[tuple[str, list[int]]] = []
         self._hurried = False
         self._committed_s = self._status_s = self._hasty_until_s = -math.inf
         self._json = [JsonNodes(own) for own in settings.json]
@@ -133,6 +134,7 @@ class _Gateway:
                 except InputError as error:
                     self._refusals.add(self._from_cloud[0].topic, error)
                 self._from_cloud.popleft()
+            self._free(now_s)
             if now_s - self._committed_s >= _COMMIT_S or self._hurried:
                 self._commit(now_s)
                 self._set_problem(self._lack_of_room())
@@ -143,10 +145,11 @@ class _Gateway:
         return bool(arrived)
 
     def _on_node(self, message: Received, now_s: float) -> None:
-        if foreign := next((own for own in self._json if own.matches(message.topic)), None):
-            for name, frame in foreign.take(*message, now_s, time.time_ns()):
-                self._take(name, frame, frames.encode_frame(frame), now_s)
-            return
+        for foreign in self._json:
+            if foreign.matches(message.topic):
+                for name, frame in foreign.take(*message, now_s, time.time_ns()):
+                    self._take(name, frame, frames.encode_frame(frame), now_s)
+                return
         name, node = topics.parse_frame(message.topic)
         frame = frames.decode_frame(message.payload)
         if frame.trace.node != node:
@@ -166,7 +169,7 @@ class _Gateway:
             self._node_count += is_new
             self._hurried |= station.is_urgent
         if frame.held and place is not Place.EARLY:
-            receipts.owe(frame, station.pipeline.last_sequence(frame), now_s)
+            receipts.owe(frame, frame.sequence if place is Place.NEXT else station.pipeline.last_sequence(frame), now_s)
             self._hurried |= receipts.hurried
 
     def _on_cloud(self, message: Received, now_s: float) -> None:
@@ -177,9 +180,7 @@ class _Gateway:
             if name in self._structures and not ack.numbers:
                 self._structures[name].uplink.start_over()
             elif name in self._structures and ack.stream == self._outbox.stream:
-                with self._outbox.transaction():
-                    self._outbox.free(name, ack.numbers)
-                self._structures[name].uplink.acknowledged(ack.numbers, now_s)
+                self._acknowledged.append((name, ack.numbers))
         elif not message.payload:  # it only clears what the broker retains
             return
         elif topic.leaf == "wanted":
@@ -195,6 +196,15 @@ class _Gateway:
                 pipeline.use(model)
                 self._status_s = -math.inf
                 log.info("%s: running model %s", name, model.id)
+
+    def _free(self, now_s: float) -> None:
+        """Let go of what the cloud has acknowledged, in one write. If that fails, the parcels are sent again."""
+        acknowledged, self._acknowledged = self._acknowledged, []
+        with self._outbox.transaction():
+            for name, numbers in acknowledged:
+                self._outbox.free(name, numbers)
+        for name, numbers in acknowledged:
+            self._structures[name].uplink.acknowledged(numbers, now_s)
 
     def _structure(self, name: str) -> _Structure:
         if name not in self._structures:

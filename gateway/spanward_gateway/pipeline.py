@@ -77,18 +77,17 @@ class Pipeline:
         return self._sequences(frame).place(frame)
 
     def last_sequence(self, frame: Frame) -> int:
-        """The last that was taken from the boot of `frame`, which has been pushed or is a repeat."""
+        """The last that was taken from the boot of `frame`, which is a repeat."""
         return self._sequences(frame).last(frame) or frame.sequence
 
     def push(self, frame: Frame) -> list[Event]:
+        """For a frame whose `place` is not that of a repeat."""
         trace = frame.trace
         node = self.state.nodes.get(trace.node) or self._new_node(trace.node)
-        if node.sequences.place(frame) is Place.REPEAT:
-            return []
         unbroken, gap = node.sequences.take(frame)
         trace = trace if unbroken else replace(trace, after_gap=True)
         events: list[Event] = [gap] if gap else []
-        if not len(trace):
+        if not len(trace.counts):
             start_ns = frame.result.start_ns if frame.result else trace.start_ns
             events += [frame.result] if frame.result else []
             return [*events, *self.state.roll_call.hear(trace.node, start_ns, trace.start_ns, trace.temperature_c)]
@@ -96,8 +95,8 @@ class Pipeline:
         events += node.jolts.push(trace)
         for window in node.windower.push(trace):
             events.append(self._result(window, node))
-        if self.state.collector:
-            events += self._surveys(self.state.collector.push(trace))
+        if self.state.collector and (intervals := self.state.collector.push(trace)):
+            events += self._surveys(intervals)
         return events
 
     def finish(self) -> list[Event]:

@@ -8,6 +8,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from operator import attrgetter
 from typing import Literal, TypeVar
 
 import msgspec
@@ -70,7 +71,7 @@ class Station:
         for entry in self._outbox.journal(self.name):
             for payload in entry.frames:
                 with suppress(InputError):
-                    self._analyse(decode_frame(payload))
+                    self._keep(frame := decode_frame(payload), self.pipeline.place(frame))
             self._forget(entry)
         self._heard_ns = {}  # they were heard before the restart, which says nothing of now
 
@@ -82,19 +83,20 @@ class Station:
         place = self.pipeline.place(frame)
         # From a node without receipts, an old number may be a late frame. The cloud can tell.
         if place is Place.NEXT or (place is Place.REPEAT and not frame.held):
-            self._analyse(frame)
+            self._keep(frame, place)
             self._unjournalled.append(payload)
         return place
 
-    def _analyse(self, frame: Frame) -> None:
+    def _keep(self, frame: Frame, place: Place) -> None:
         try:
-            self._unreported += self.pipeline.push(frame)
+            if place is not Place.REPEAT:
+                self._unreported += self.pipeline.push(frame)
         except InputError:
             raise
         except Exception:  # a fault of ours must cost neither the samples nor the other structures
             log.exception("%s: the analysis failed on node %s, and starts afresh", self.name, frame.trace.node)
             self.pipeline = Pipeline(self.pipeline.model, self._settings.threshold_g)
-        if samples := len(frame.trace):
+        if samples := len(frame.trace.counts):
             self._unpacked.append(frame)
             self._unpacked_samples += samples
         self._heard_ns[frame.trace.node] = frame.trace.end_ns
@@ -155,9 +157,9 @@ class Station:
     def _packs(self) -> Iterator[Sealed]:
         # Commissioning needs all the data, whatever the mode.
         sends_all = self._settings.mode == "all" or self.pipeline.model is None
-        by_node = sorted(self._unpacked, key=lambda frame: frame.trace.node)
-        for frames in _parts(by_node, lambda frame: len(frame.trace) + 10, _PACK_SAMPLES * 1.5):
-            start_ns, end_ns = min(f.trace.start_ns for f in frames), max(f.trace.end_ns for f in frames)
+        by_node = sorted(self._unpacked, key=attrgetter("trace.node"))
+        for frames in _parts(by_node, lambda frame: len(frame.trace.counts) + 10, _PACK_SAMPLES * 1.5):
+            start_ns, end_ns = min([f.trace.start_ns for f in frames]), max([f.trace.end_ns for f in frames])
             wanted = sends_all or any(
                 start_ns < until_ns and since_ns < end_ns for since_ns, until_ns in self.wanted_ns
             )
@@ -168,10 +170,11 @@ def _parts(things: list[T], size_of: Callable[[T], int], largest: float) -> Iter
     part: list[T] = []
     size = 0
     for thing in things:
-        if part and size + size_of(thing) > largest:
+        own = size_of(thing)
+        if part and size + own > largest:
             yield part
             part, size = [], 0
         part.append(thing)
-        size += size_of(thing)
+        size += own
     if part:
         yield part

@@ -10,13 +10,15 @@ import stories
 from spanward.wire.frames import Framer, decode_frame, encode_frame
 from spanward.wire.messages import Gap, Jolt, Result, Survey
 from spanward_gateway.pipeline import Pipeline
+from spanward_gateway.sequences import Place
 from spanward_sim.player import frames_by_time
 from spanward_sim.scenario import Shock
 
 
 def events(frames, model=None):
     pipeline = Pipeline(model)
-    found = [event for frame in frames for event in pipeline.push(frame)] + pipeline.finish()
+    fresh = (frame for frame in frames if pipeline.place(frame) is not Place.REPEAT)
+    found = [event for frame in fresh for event in pipeline.push(frame)] + pipeline.finish()
     return sorted(found, key=lambda event: (event.end_ns, type(event).__name__, getattr(event, "node", "")))
 
 

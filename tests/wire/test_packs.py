@@ -1,5 +1,3 @@
-import zlib
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,6 +8,7 @@ from fuzz import fuzz
 from spanward.errors import InputError
 from spanward.traces import Trace
 from spanward.traces.archive import from_table, to_table
+from spanward.wire.compression import compress
 from spanward.wire.frames import Frame, encode_frame
 from spanward.wire.messages import decode_report
 from spanward.wire.packs import pack, unpack
@@ -51,7 +50,7 @@ def test_ten_seconds_of_one_noisy_node_pack_into_little():
 @pytest.mark.parametrize("parse", [unpack, decode_report])
 def test_a_compression_bomb_is_refused(parse):
     with pytest.raises(InputError, match="unpacks to more than 16 MB"):
-        parse(zlib.compress(bytes(100 << 20), 1))
+        parse(compress(bytes(100 << 20)))
 
 
 def test_a_short_fuzz_finds_only_refusals(model):

@@ -61,7 +61,7 @@ def _resampled(values_g: Floats, samples: int) -> Floats:
     return result
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Collector:
     """An interval starts with the data, so a logger's ten minutes in every hour stay in one piece.
 
@@ -75,15 +75,15 @@ class Collector:
     _start_ns: int | None = None
 
     def push(self, trace: Trace) -> list[Interval]:
-        if trace.node not in self._held:
+        if (held := self._held.get(trace.node)) is None:
+            held = self._held[trace.node] = []
             self._start_ns = None
         # In whole hundredths, so that the mean does not depend on how the stream was cut.
-        celsius = trace.temperature_c and round(trace.temperature_c, 2)
-        held = self._held.setdefault(trace.node, [])
+        celsius = trace.temperature_c and round(trace.temperature_c * 100) / 100
         held.append(trace if celsius == trace.temperature_c else replace(trace, temperature_c=celsius))
         if len(held) > _SHELVED_AT_ONCE + 2:
             self._shelve(trace.node)
-        self._held_s[trace.node] = self._held_s.get(trace.node, 0) + len(trace) / trace.rate_hz
+        self._held_s[trace.node] = self._held_s.get(trace.node, 0) + len(trace.counts) / trace.rate_hz
         intervals = []
         while self._held and self._is_due(trace):
             intervals += self._close()

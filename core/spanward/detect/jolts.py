@@ -33,7 +33,7 @@ def block_samples(rate_hz: float) -> int:
     return max(8, round(BLOCK_S * rate_hz))
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class JoltWatch:
     """Follows one node."""
 
@@ -64,7 +64,7 @@ class JoltWatch:
             counts = np.concatenate([self._rest, counts])
         whole = len(counts) - len(counts) % self._block
         self._rest = counts[whole:] if whole < len(counts) else None
-        carried = len(counts) - len(trace)
+        carried = len(counts) - len(trace.counts)
         known_from = -np.inf if self._taught else _FIRST_S - (trace.start_ns - self._first_ns) / SECOND_NS
         found = _watch(
             np.ascontiguousarray(counts),
@@ -75,6 +75,8 @@ class JoltWatch:
             self._state,
             self._counters,
         )
+        if found is None:
+            return []
         return [
             Jolt(trace.node, _AXES[int(axis)], _whole_ms(trace.time_ns(int(end) - carried)), peak_g, over)
             for end, axis, peak_g, over in found.tolist()
@@ -94,7 +96,7 @@ def _watch(
     known_from: float,
     state: Floats,
     counters: Integers,
-) -> Floats:
+) -> Floats | None:
     """A row for each jolt: the sample at which it is confirmed, its axis, its peak, and its level over usual."""
     found = np.empty((len(counts) // block // _BLOCKS_AFTER_JOLT + 1, 4))
     nothing = np.zeros((2, 3))
@@ -138,4 +140,4 @@ def _watch(
                 state[_LEVEL, axis], state[_PEAK, axis] = level_g, peak_g
             else:
                 state[_NEWER, axis] = max(state[_NEWER, axis], level_g)
-    return found[:jolts]
+    return found[:jolts] if jolts else None

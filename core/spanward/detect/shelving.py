@@ -1,6 +1,5 @@
 """Frames that wait for their survey, compressed. As they came, ten minutes of a hundred nodes would take 100 MB."""
 
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from spanward.traces import Trace
-from spanward.wire.packs import deflated, table_in
+from spanward.wire.compression import compress_noise, decompress
+from spanward.wire.packs import planes_of, table_in
 
 _ON_TIME_NS = 10_000_000
 
@@ -22,7 +22,10 @@ class Shelved:
     body: bytes
 
     def trace(self) -> Trace:
-        return replace(self.first, counts=table_in(zlib.decompress(self.body), 0, self.samples, len(self.first.axes)))
+        axes = len(self.first.axes)
+        return replace(
+            self.first, counts=table_in(decompress(self.body, 4 * self.samples * axes), 0, self.samples, axes)
+        )
 
 
 def shelved(traces: Sequence[Trace]) -> Iterator[Shelved]:
@@ -36,7 +39,7 @@ def shelved(traces: Sequence[Trace]) -> Iterator[Shelved]:
             celsius = None if head.temperature_c is None else hundredths / samples / 100
             counts = np.concatenate([own.counts for own in traces[first : number + 1]])
             bare = replace(head, counts=counts[:0].copy(), temperature_c=celsius)
-            yield Shelved(bare, samples, deflated(b"", [counts]))
+            yield Shelved(bare, samples, compress_noise(planes_of(counts)))
             first, samples, hundredths = number + 1, 0, 0
 
 

@@ -54,7 +54,7 @@ class Window:
         return self.start_ns + round(len(self.signal_g) * SECOND_NS / self.rate_hz)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Windower:
     """Gives the same windows however the stream is cut. No window spans a gap.
 

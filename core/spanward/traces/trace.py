@@ -19,7 +19,7 @@ def is_clipped(values_g: Floats, range_g: float | None) -> Flags:
     return np.abs(values_g) >= 0.999 * (range_g or np.inf)
 
 
-class Trace(msgspec.Struct, frozen=True, eq=False):
+class Trace(msgspec.Struct, frozen=True, eq=False, gc=False):
     """Samples are integers, as sensors give them, so that they cross the wire and the archive unchanged."""
 
     node: str
@@ -76,9 +76,10 @@ class Trace(msgspec.Struct, frozen=True, eq=False):
 
     def continues(self, previous: "Trace") -> bool:
         """Whether a filter may run from `previous` into this piece."""
+        off_ns = abs(self.start_ns - previous.start_ns - len(previous.counts) * 1e9 / previous.rate_hz)
         return (
             not self.after_gap
             and self.scale_g == previous.scale_g
-            and abs(self.rate_hz / previous.rate_hz - 1) < 1e-3
-            and (abs(off_ns := self.start_ns - previous.end_ns) <= _LEAST_SLACK_NS or abs(off_ns) <= previous.slack_ns)
+            and 0.999 < self.rate_hz / previous.rate_hz < 1.001
+            and (off_ns <= _LEAST_SLACK_NS or off_ns <= previous.slack_ns)
         )

@@ -89,7 +89,8 @@ class Link:
         self._client.on_subscribe = self._on_subscribe
         self._client.on_connect_fail = self._on_connect_fail
         self._client.on_disconnect = self._on_disconnect
-        self._client.on_message = self._on_message
+        self._client.on_plain = self._receive
+        self._client.on_message = lambda _, __, message: self._receive(message.topic, bytes(message.payload))
 
     def __enter__(self) -> Self:
         options: dict[str, Any] = {}
@@ -181,14 +182,13 @@ class Link:
             log.warning("%s; trying again", problem)
         self.problem = problem
 
-    def _on_message(self, _client: Any, _data: Any, message: mqtt.MQTTMessage) -> None:
-        received = Received(message.topic, bytes(message.payload))
-        if len(received.payload) > self._largest_bytes:
-            self.refusals.add(received.topic, f"it is larger than {self._largest_bytes:,} bytes")
-        elif self._admit(received):
+    def _receive(self, topic: str, payload: bytes) -> None:
+        if len(payload) > self._largest_bytes:
+            self.refusals.add(topic, f"it is larger than {self._largest_bytes:,} bytes")
+        elif self._admit(received := Received(topic, payload)):
             while self._bytes_in - self._bytes_out > _QUEUED_BYTES and not self._closing:
                 time.sleep(0.01)  # leaves the excess with the broker
-            self._bytes_in += len(received.payload) + _BYTES_PER_MESSAGE
+            self._bytes_in += len(payload) + _BYTES_PER_MESSAGE
             self._queue.append(received)
 
 

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Iterable, Iterator
-from typing import get_args
+from typing import Any, get_args
 
 import msgspec
 import numpy as np
@@ -26,12 +26,13 @@ DOUBTS: tuple[Doubt | None, ...] = (None, *get_args(Doubt))  # by their code
 _NO_SAMPLES = np.zeros((0, 1), np.int32)
 _LONGEST_WINDOW_NS = 601 * 10**9
 _AXES = ("", "x", "y", "xy", "z", "xz", "yz", "xyz")  # by bit mask
+_WORDS: dict[int, np.dtype[Any]] = {2: np.dtype("<i2"), 4: np.dtype("<i4")}
 _LATEST_NS = 2**62  # the year 2116
 LONGEST_HEADER_BYTES = _HEADER.size + 64
 LARGEST_BYTES = LONGEST_HEADER_BYTES + 65535 * 3 * 4
 
 
-class Frame(msgspec.Struct, frozen=True, eq=False):
+class Frame(msgspec.Struct, frozen=True, eq=False, gc=False):
     """From a node that judges for itself, the trace has no samples, and only tells the time and the temperature."""
 
     boot: int
@@ -72,7 +73,7 @@ def runs(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
         yield run
 
 
-class Header(msgspec.Struct, frozen=True):
+class Header(msgspec.Struct, frozen=True, gc=False):
     flags: int
     axes: str
     width: int
@@ -145,7 +146,7 @@ def encode_header(frame: Frame, width: int, flags: int = 0) -> bytes:
         trace.scale_g,
         trace.range_g or 0.0,
         math.nan if trace.temperature_c is None else trace.temperature_c,
-        len(trace),
+        len(trace.counts),
     )
     return fixed + node
 
@@ -163,12 +164,12 @@ def decode_frame(payload: bytes) -> Frame:
     if payload.startswith(_VERDICT_START):
         return _decode_verdict(payload)
     header = Header.read(payload)
-    body, width, values = _HEADER.size + len(header.node), header.width, header.samples * len(header.axes)
-    if len(payload) != body + values * width:
-        raise InputError(f"the frame has {len(payload)} bytes, and its header says {body + values * width}")
-    # Read 32 bits that end with each sample; the arithmetic shift drops the surplus and extends the sign.
-    words = np.ndarray((values,), "<i4", payload, body + width - 4, (width,))
-    return header.frame((words >> 8 * (4 - width)).reshape(header.samples, -1))
+    body, width, shape = _HEADER.size + len(header.node), header.width, (header.samples, len(header.axes))
+    if len(payload) != (size := body + shape[0] * shape[1] * width):
+        raise InputError(f"the frame has {len(payload)} bytes, and its header says {size}")
+    if width == 3:  # read 32 bits that end with each sample; the shift drops the surplus and extends the sign
+        return header.frame(np.ndarray(shape, _WORDS[4], payload, body - 1, (3 * shape[1], 3)) >> 8)
+    return header.frame(np.ndarray(shape, _WORDS[width], payload, body).astype(np.int32))
 
 
 def _decode_verdict(payload: bytes) -> Frame:

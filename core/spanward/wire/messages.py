@@ -1,7 +1,6 @@
 """What gateway and cloud tell each other, in MessagePack. A reader ignores keys that it does not know."""
 
 import statistics
-import zlib
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -9,9 +8,9 @@ import msgspec
 
 from spanward.errors import InputError
 from spanward.names import Id
+from spanward.wire.compression import compress, decompress
 
 LARGEST_PARCEL_BYTES = 4 << 20
-LARGEST_INFLATED_BYTES = 16 << 20
 MAX_STRUCTURES = 1000
 MAX_NODES = 1000  # of one structure
 MAX_PERIODS = 200
@@ -174,19 +173,6 @@ class GatewayStatus(msgspec.Struct, frozen=True):
     version: Literal[1] = 1
 
 
-def inflate(body: bytes) -> bytes:
-    inflater = zlib.decompressobj()
-    try:
-        content = inflater.decompress(body, LARGEST_INFLATED_BYTES + 1)
-    except zlib.error as error:
-        raise InputError(f"its compressed content is damaged: {error}") from error
-    if len(content) > LARGEST_INFLATED_BYTES:
-        raise InputError(f"it unpacks to more than {LARGEST_INFLATED_BYTES >> 20} MB")
-    if not inflater.eof:
-        raise InputError("its compressed content is cut short")
-    return content
-
-
 encode = msgspec.msgpack.encode
 
 
@@ -212,8 +198,8 @@ _decode_report = _decoder(Report, "report")
 
 
 def encode_report(report: Report) -> bytes:
-    return zlib.compress(encode(report))
+    return compress(encode(report))
 
 
 def decode_report(body: bytes) -> Report:
-    return _decode_report(inflate(body))
+    return _decode_report(decompress(body))

@@ -1,39 +1,33 @@
-"""Frames compressed together, without loss: differences, a byte plane at a time, through zlib."""
+"""Frames compressed together, without loss: differences, a byte plane at a time, through Zstandard."""
 
-import zlib
 from collections.abc import Iterable
 from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
+from numba import njit
 
 from spanward.arrays import Array, Integers
 from spanward.errors import InputError
+from spanward.wire.compression import compress_noise, decompress
 from spanward.wire.frames import LONGEST_HEADER_BYTES, Frame, Header, encode_header
-from spanward.wire.messages import inflate
 
 _HEADER_WORDS = LONGEST_HEADER_BYTES // 4
 
 
 def pack(frames: Iterable[Frame]) -> bytes:
     """Each node's frames keep their order."""
-    ordered = sorted(frames, key=lambda frame: frame.trace.node)
-    headers = b"".join(encode_header(frame, 4).ljust(LONGEST_HEADER_BYTES, b"\0") for frame in ordered)
+    ordered = sorted(frames, key=attrgetter("trace.node"))
+    headers = b"".join([encode_header(frame, 4).ljust(LONGEST_HEADER_BYTES, b"\0") for frame in ordered])
     table = np.frombuffer(headers, "<i4").reshape(-1, _HEADER_WORDS)
-    groups = groupby(ordered, key=lambda frame: frame.trace.axes)
-    counts = (np.concatenate([frame.trace.counts for frame in alike]) for _, alike in groups)
-    return deflated(len(ordered).to_bytes(4, "little") + _planes(table).tobytes(), counts)
-
-
-def deflated(head: bytes, tables: Iterable[Integers]) -> bytes:
-    deflater = zlib.compressobj(strategy=zlib.Z_RLE)  # noise holds no repeats worth looking for
-    packed = [deflater.compress(head)]
-    for plane in (plane for table in tables for plane in _planes(table)):
-        packed += deflater.flush(zlib.Z_BLOCK), deflater.compress(plane)  # each plane gets a code of its own
-    return b"".join(packed) + deflater.flush()
+    parts: list[bytes | memoryview] = [len(ordered).to_bytes(4, "little") + b"".join(planes_of(table))]
+    for _, alike in groupby(ordered, key=attrgetter("trace.axes")):
+        parts += planes_of(np.concatenate([frame.trace.counts for frame in alike]))
+    return compress_noise(parts)
 
 
 def unpack(body: bytes) -> list[Frame]:
-    content = inflate(body)
+    content = decompress(body)
     count = int.from_bytes(content[:4], "little")
     headers = table_in(content, 4, count, _HEADER_WORDS).tobytes()
     offset = 4 + len(headers)
@@ -52,18 +46,42 @@ def unpack(body: bytes) -> list[Frame]:
     return frames
 
 
-def _planes(table: Integers) -> Array:
+def planes_of(table: Integers) -> list[memoryview]:
     """Steps down each column, zigzagged so that small ones of either sign leave the upper bytes zero."""
-    steps = np.array(table.T, "<i4", order="C")
-    steps[:, 1:] -= steps[:, :-1]
-    zigzag = (steps << 1) ^ (steps >> 31)
-    return np.ascontiguousarray(zigzag.view(np.uint8).reshape(-1, 4).T)
+    return [plane.data for plane in _planes(table)]
+
+
+@njit(cache=True)
+def _planes(table: Integers) -> Array:
+    rows, columns = table.shape
+    zigzag, planes = np.empty(table.size, np.uint32), np.empty((4, table.size), np.uint8)
+    for column in range(columns):
+        target, last = zigzag[column * rows :], np.int32(0)
+        for row in range(rows):
+            step, last = np.int32(table[row, column] - last), np.int32(table[row, column])
+            target[row] = (step << 1) ^ (step >> 31)
+    for plane in range(4):
+        for at in range(table.size):
+            planes[plane, at] = zigzag[at] >> np.uint32(8 * plane)
+    return planes
 
 
 def table_in(content: bytes, offset: int, rows: int, columns: int) -> Integers:
     if offset + 4 * rows * columns > len(content):
         raise InputError("a pack is shorter than its frames")
-    planes = np.frombuffer(content, np.uint8, 4 * rows * columns, offset).reshape(4, -1)
-    zigzag = np.stack(list(planes), axis=1).view("<u4").reshape(columns, rows)
-    steps = ((zigzag >> 1) ^ -(zigzag & 1)).view(np.int32)
-    return np.ascontiguousarray(steps.cumsum(axis=1, dtype=np.int32).T, "<i4")
+    return _table(np.frombuffer(content, np.uint8, 4 * rows * columns, offset).reshape(4, columns, rows))
+
+
+@njit(cache=True)
+def _table(planes: Array) -> Integers:
+    _, columns, rows = planes.shape
+    table = np.empty((rows, columns), np.int32)
+    for column in range(columns):
+        value = np.int64(0)
+        for row in range(rows):
+            zigzag = np.int64(0)
+            for plane in range(4):
+                zigzag |= np.int64(planes[plane, column, row]) << 8 * plane
+            value += (zigzag >> 1) ^ -(zigzag & 1)
+            table[row, column] = value
+    return table
