@@ -60,9 +60,9 @@ def align(signals: Floats, rate_hz: float, nodes: Sequence[int], weights: Floats
     # A node's last channel is its vertical one, if it has one.
     last = [np.flatnonzero(owners == clock)[-1] for clock in range(len(clocks))]
     offsets_s, drifts = clock_errors(signals[last] * np.sqrt(weights), rate_hz)
-    for channel, owner in enumerate(owners):
-        if abs(offsets_s[owner]) > 1e-9 or abs(drifts[owner]) > 1e-9:
-            signals[channel] = _delayed(signals[channel], offsets_s[owner] * rate_hz, drifts[owner])
+    for clock, (offset_s, drift) in enumerate(zip(offsets_s, drifts, strict=True)):
+        if abs(offset_s) > 1e-9 or abs(drift) > 1e-9:
+            signals[owners == clock] = _delayed(signals[owners == clock], offset_s * rate_hz, drift)
 
 
 def _strongest_bins(power: Floats) -> Array:
@@ -79,21 +79,22 @@ def _turn(angles: Floats) -> Array:
 
 
 @njit(cache=True, fastmath=True, nogil=True)
-def _delayed(signal: Floats, offset: float, drift: float) -> Floats:
-    """The signal read at n + offset + drift (n - middle), by a windowed sinc that is renewed every 128 samples."""
-    result = np.zeros_like(signal)
+def _delayed(signals: Floats, offset: float, drift: float) -> Floats:
+    """Each row read at n + offset + drift (n - middle), by a windowed sinc that is renewed every 128 samples."""
+    result = np.zeros_like(signals)
+    samples = signals.shape[1]
     taps = np.empty(16, np.float32)
-    for start in range(0, len(signal), 128):
-        shift = offset + drift * (start + 64 - len(signal) / 2)
+    for start in range(0, samples, 128):
+        shift = offset + drift * (start + 64 - samples / 2)
         whole = int(np.floor(shift))
         for tap in range(16):
             distance = tap - 7 - (shift - whole)
             taps[tap] = np.sinc(distance) * (0.54 + 0.46 * np.cos(np.pi * distance / 8))
-        first, last = max(start, 7 - whole), min(start + 128, len(signal), len(signal) - 8 - whole)
-        if first < last:
-            target = result[first:last]
+        first, last = max(start, 7 - whole), min(start + 128, samples, samples - 8 - whole)
+        for row in range(len(signals) if first < last else 0):
+            target = result[row, first:last]
             for tap in range(16):
-                source = signal[first + whole + tap - 7 :]
+                source = signals[row, first + whole + tap - 7 :]
                 for n in range(len(target)):
                     target[n] += taps[tap] * source[n]
     return result

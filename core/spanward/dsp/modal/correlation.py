@@ -74,4 +74,4 @@ def correlations(signals: Floats, weights: Floats, lags: int) -> Floats:
         earlier = block_spectra(signals[:, first : first + step] * weights[first : first + step], block, size)
         later = block_spectra(np.ascontiguousarray(signals[:, first : first + step + lags]), block, size, lags)
         products += later[..., : earlier.shape[2]] @ np.conjugate(earlier, out=earlier).transpose(0, 2, 1)
-    return scipy.fft.irfft(products, size, axis=0)[:lags].astype(np.float64)
+    return scipy.fft.irfft(products, size, axis=0)[:lags]

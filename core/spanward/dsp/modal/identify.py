@@ -1,5 +1,6 @@
 """From a record's signals to its modes."""
 
+import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -72,8 +73,8 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
         found = subspace.poles(lagged, passed_hz, order)
         all_poles.append(found)
         for group in subspace.stable_groups(found):
-            frequency_hz = float(np.median(found.frequencies_hz[group]))
-            damping = float(np.median(found.damping_ratios[group]))
+            frequency_hz = statistics.median(found.frequencies_hz[group].tolist())
+            damping = statistics.median(found.damping_ratios[group].tolist())
             shape = np.linalg.svd(found.shapes[group], full_matrices=False)[2][0]
             if (
                 low_hz <= frequency_hz < high_hz
