@@ -14,7 +14,7 @@ _COMMANDS = (
     "init", "sim", "gateway", "cloud", "doctor", "user", "grafana", "model", "report", "export", "fetch", "reanalyse",
     "backup", "restore", "rebuild",
 )  # fmt: skip
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _CLOUD_EXTRA = {
     "amqtt", "apprise", "argon2", "charset_normalizer", "dateutil", "fastapi", "grafana_client", "influxdb_client",
     "h5py", "jinja2", "nptdms", "pymseed", "python_calamine", "pyuff",
@@ -42,6 +42,7 @@ def _reuse_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_TRIM_THRESHOLD, 64 << 20)
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_ARENA_MAX, 1)  # or each thread would keep the most that it has ever used
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from spanward.settings import Structure
 from spanward.wire import signing, topics
 from spanward.wire.client import Link
 from spanward.wire.messages import MAX_PERIODS, Ack, Wanted, encode
-from spanward_cloud.retraining.runs import adopt
+from spanward_cloud.retraining.choices import adopt
 from spanward_cloud.store.cases import SYSTEM
 from spanward_cloud.store.models import ModelShelf
 from spanward_cloud.store.record import Record

@@ -1,5 +1,6 @@
 """The gateway daemon: MQTT and the clock round each structure's `Station`."""
 
+import gc
 import logging
 import math
 import shutil
@@ -101,6 +102,7 @@ class _Gateway:
 
     def run(self, stop: threading.Event) -> None:
         watchdog = Watchdog()
+        gc.freeze()  # the libraries' objects need not be searched for garbage again and again
         with self._cloud:
             with self._nodes:
                 while not stop.is_set():

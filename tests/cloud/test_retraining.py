@@ -16,7 +16,8 @@ from spanward.times import DAY_NS, HOUR_NS
 from spanward.wire.messages import NodeHealth, Survey, SurveyedMode
 from spanward_cloud.executors import workers
 from spanward_cloud.lifecycle import Action, Outcome
-from spanward_cloud.retraining import carrying, planning, renewal, runs
+from spanward_cloud.retraining import carrying, choices, planning, renewal
+from spanward_cloud.store.models import ModelShelf
 from spanward_sim.scenario import Weather
 from stories import START_NS
 
@@ -82,10 +83,21 @@ def test_a_run_that_fails_or_is_overtaken_changes_nothing(life, model):
     assert (len(life.registry.versions("a")), life.reason()) == (1, None)
 
     def overtaken(job):
-        runs.adopt(life.record, life.shelf, "a", model, "operator", "")
+        choices.adopt(life.record, life.shelf, "a", model, "operator", "")
         return renewal.run(job)
 
     assert "another model or baseline was chosen" in life.train(work=overtaken)
+    assert life.registry.active("a").model == model.id
+
+
+def test_no_choice_falls_on_a_model_whose_file_is_gone(life, model):
+    first = life.registry.active("a")
+    choices.adopt(life.record, life.shelf, "a", model, "operator", "")
+    next(life.record.folder.glob(f"models/{first.model}.*")).unlink()
+    shelf = ModelShelf(life.record.folder / "models", {})
+    for version in (first.number, None):
+        with pytest.raises(InputError, match=first.model):
+            choices.activate(life.record, shelf, "a", version, "operator", "")
     assert life.registry.active("a").model == model.id
 
 
@@ -160,7 +172,7 @@ def test_the_registry_steps_back_through_what_was_active(life, model):
     with pytest.raises(InputError, match="no earlier model"):
         registry.roll_back("a", 0, "operator")
     for _ in range(2):
-        runs.adopt(life.record, life.shelf, "a", model, "operator", "")
+        choices.adopt(life.record, life.shelf, "a", model, "operator", "")
     steps = []
     for _ in range(2):
         registry.roll_back("a", 0, "operator")

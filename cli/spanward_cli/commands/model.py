@@ -44,6 +44,14 @@ def _tell(record: "Record", structure: str) -> None:
     print(f"{structure}: version {choice.version} is active{' and pinned' * choice.pinned}.")
 
 
+def _activate(config_file: Path | None, structure: str, version: int | None, note: str) -> None:
+    from spanward_cloud.retraining.choices import activate
+
+    with _opened(config_file, structure) as (record, shelf, _):
+        activate(record, shelf, structure, version, _who(), note)
+        _tell(record, structure)
+
+
 @run.command("list")
 def listing(structures: Structures = None, config_file: ConfigFile = None, as_json: Json = False) -> None:
     """Show each version, with its data and scores."""
@@ -106,10 +114,7 @@ def retrain(
 @run.command()
 def promote(structure: Structure, version: Number, note: Note = "", config_file: ConfigFile = None) -> None:
     """Make a version the active one, even a rejected one."""
-    with _opened(config_file, structure) as (record, shelf, _), record.transaction():
-        shelf.require(record.registry.version(structure, version).model)
-        record.registry.promote(structure, version, time.time_ns(), _who(), note)
-        _tell(record, structure)
+    _activate(config_file, structure, version, note)
 
 
 @run.command()
@@ -120,17 +125,16 @@ def pin(
     config_file: ConfigFile = None,
 ) -> None:
     """Keep the active version, whatever retraining finds."""
-    with _opened(config_file, structure) as (record, _, _), record.transaction():
-        record.registry.pin(structure, pinned, time.time_ns(), _who(), note)
+    with _opened(config_file, structure) as (record, _, _):
+        with record.transaction():
+            record.registry.pin(structure, pinned, time.time_ns(), _who(), note)
         _tell(record, structure)
 
 
 @run.command()
 def rollback(structure: Structure, note: Note = "", config_file: ConfigFile = None) -> None:
     """Go back to the version that the active one replaced, and pin it."""
-    with _opened(config_file, structure) as (record, _, _), record.transaction():
-        record.registry.roll_back(structure, time.time_ns(), _who(), note)
-        _tell(record, structure)
+    _activate(config_file, structure, None, note)
 
 
 @run.command()
@@ -147,7 +151,7 @@ def baseline(
 ) -> None:
     """Start a new baseline, after repairs or a change of sensor. It accepts the structure as it then is."""
     from spanward.times import from_iso, readable
-    from spanward_cloud.retraining.runs import start_baseline
+    from spanward_cloud.retraining.choices import start_baseline
 
     from_ns, repairs_ns = from_iso(since) if since else time.time_ns(), from_iso(repairs) if repairs else None
     with _opened(config_file, structure) as (record, _, config):
@@ -164,7 +168,7 @@ def add(
 ) -> None:
     """Make a model of your own the active one, as a new baseline."""
     from spanward.detect.model_file import load_model
-    from spanward_cloud.retraining.runs import adopt
+    from spanward_cloud.retraining.choices import adopt
 
     with _opened(config_file, structure) as (record, shelf, _):
         adopt(record, shelf, structure, load_model(file), _who(), note)

@@ -36,7 +36,7 @@ def run(
     if out or not as_json:
         out = out or Path(f"{structure}.html")
         with replacing(out) as file:
-            file.write(pages.standalone("period.html", **values).encode())
+            file.write(pages.standalone("report.html", **values).encode())
     if as_json:
         print_json(msgspec.to_builtins(values["report"]))
     else:

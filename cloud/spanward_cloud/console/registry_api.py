@@ -11,7 +11,7 @@ from spanward_cloud.console.api import TIME, Body, Note
 from spanward_cloud.console.desk import AtDesk
 from spanward_cloud.console.registry_views import RegistryView
 from spanward_cloud.console.views import Commissioning
-from spanward_cloud.retraining.runs import start_baseline
+from spanward_cloud.retraining.choices import activate, start_baseline
 
 router = APIRouter(prefix="/api")
 
@@ -41,10 +41,8 @@ def registry(desk: AtDesk, structure: str) -> RegistryView:
 @router.post("/models/{structure}/baseline")
 def new_baseline(desk: AtDesk, structure: str, new: NewBaseline) -> RegistryView:
     """Commission it anew, after repairs or a change of sensor."""
-    from_ns, repairs_ns = (
-        from_iso(new.since) if new.since else time.time_ns(),
-        from_iso(new.repairs) if new.repairs else None,
-    )
+    from_ns = from_iso(new.since) if new.since else time.time_ns()
+    repairs_ns = from_iso(new.repairs) if new.repairs else None
     start_baseline(
         desk.record, desk.standing(structure).structure.id, from_ns, repairs_ns, desk.training, desk.user.name, new.note
     )
@@ -54,9 +52,7 @@ def new_baseline(desk: AtDesk, structure: str, new: NewBaseline) -> RegistryView
 @router.post("/models/{structure}/promote/{version}")
 def promote(desk: AtDesk, structure: str, version: int, why: Why) -> RegistryView:
     """Make a version the active one."""
-    with desk.record.transaction():
-        desk.shelf.require(desk.record.registry.version(structure, max(version, 0)).model)
-        desk.record.registry.promote(structure, version, time.time_ns(), desk.user.name, why.note)
+    activate(desk.record, desk.shelf, structure, version, desk.user.name, why.note)
     return desk.registry(structure)
 
 
@@ -65,17 +61,13 @@ def choose(
     desk: AtDesk, structure: str, action: Literal["retrain", "pin", "unpin", "rollback"], why: Why
 ) -> RegistryView:
     """A rollback pins the version that it goes back to."""
-    known, own, now_ns, who = (
-        desk.standing(structure).structure.id,
-        desk.record.registry,
-        time.time_ns(),
-        desk.user.name,
-    )
-    with desk.record.transaction():
-        if action == "retrain":
-            own.ask(known, now_ns, who, "a request")
-        elif action == "rollback":
-            own.roll_back(known, now_ns, who, why.note)
-        else:
-            own.pin(known, action == "pin", now_ns, who, why.note)
+    known, who = desk.standing(structure).structure.id, desk.user.name
+    if action == "rollback":
+        activate(desk.record, desk.shelf, known, None, who, why.note)
+    else:
+        with desk.record.transaction():
+            if action == "retrain":
+                desk.record.registry.ask(known, time.time_ns(), who, "a request")
+            else:
+                desk.record.registry.pin(known, action == "pin", time.time_ns(), who, why.note)
     return desk.registry(structure)

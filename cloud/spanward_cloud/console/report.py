@@ -97,7 +97,7 @@ def report_of(record: Record, structure: Structure, since_ns: int, until_ns: int
 
 
 def page_values(record: Record, structure: Structure, since_ns: int, until_ns: int) -> dict[str, Any]:
-    """For the template `period.html`."""
+    """For the template `report.html`."""
     period = structure.id, since_ns, until_ns
     figures = charts.history(summaries.summaries(record.database, *period, _RECORDS), record.cases.during(*period))
     return {"report": report_of(record, structure, since_ns, until_ns), "figures": figures}

@@ -62,7 +62,7 @@ def structure(desk: AtDesk, structure: str, days: Days = 14, node: str | None = 
 @router.get("/structures/{structure}/report")
 def period(desk: AtDesk, structure: str, since: Since = None, until: Until = None, days: Days = 30) -> Response:
     period_ns = desk.period_ns(structure, since, until, days)
-    return _page(desk, "period.html", **report.page_values(desk.record, desk.standing(structure).structure, *period_ns))
+    return _page(desk, "report.html", **report.page_values(desk.record, desk.standing(structure).structure, *period_ns))
 
 
 @router.get("/alarms")

@@ -1,42 +1,21 @@
 """The modes as a witness: each known mode's frequency over hours, after temperature."""
 
 import statistics
-from collections.abc import Iterable
 
 import msgspec
 import numpy as np
 
 from spanward.arrays import Floats
 from spanward.detect.baseline import Baseline, KnownMode
-from spanward.detect.evidence import HORIZONS_H, Reading, modal_evidence
-from spanward.detect.thermal import Deck, follow
+from spanward.detect.evidence import Reading, modal_evidence
+from spanward.detect.thermal import Deck
 from spanward.times import HOUR_NS
 from spanward.wire.messages import Survey, SurveyedMode
+from spanward_cloud.monitor.readings import next_deck, reading_of, still_counts
 
 STIFFER = "it is stiffer than temperature explains, as with frost or seized bearings"
 _RISEN_FROM = 1.5  # in units of the limit
 _FROZEN_RISE = 0.025  # of the typical mode, beyond what temperature explains
-
-
-def reading_of(
-    survey: Survey, baseline: Baseline, deck: Deck | None
-) -> tuple[Reading, list[tuple[float, SurveyedMode] | None]]:
-    tracked = baseline.track(survey.modes, deck.deck_c if deck else None)
-    changes = [found[0] if found else None for found in tracked]
-    partial = bool(survey.modes) and not baseline.modes[0].shape.keys() <= survey.modes[0].shape.keys()
-    if deck is None:
-        return Reading(survey.end_ns, changes, None, 0.0, False, partial), tracked
-    return Reading(survey.end_ns, changes, deck.deck_c, deck.doubt_k, deck.may_be_frozen, partial), tracked
-
-
-def next_deck(deck: Deck | None, survey: Survey, baseline: Baseline) -> Deck | None:
-    air_c = survey.temperature_c()
-    return None if air_c is None or baseline.lag is None else follow(deck, baseline.lag, survey.end_ns, air_c)
-
-
-def readings_of(surveys: Iterable[Survey], baseline: Baseline) -> list[Reading]:
-    deck = None
-    return [reading_of(survey, baseline, deck := next_deck(deck, survey, baseline))[0] for survey in surveys]
 
 
 class ModalWitness(msgspec.Struct):
@@ -73,7 +52,7 @@ class ModalWitness(msgspec.Struct):
         unseen = 0.0 if self.deck else baseline.unseen_k * statistics.median(abs(mode.per_k) for mode in baseline.modes)
         if statistics.median_low(changes) > _FROZEN_RISE + unseen:
             return STIFFER
-        kept = [0 < survey.end_ns - old.time_ns < HORIZONS_H[-1] * HOUR_NS for old in self.readings]
+        kept = [still_counts(old, survey.end_ns) for old in self.readings]
         self.readings = [old for old, keep in zip(self.readings, kept, strict=True) if keep] + [reading]
         self.growths = [old for old, keep in zip(self.growths, kept, strict=True) if keep]
         self.growths.append(_growths(baseline, tracked))

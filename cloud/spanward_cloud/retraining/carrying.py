@@ -15,7 +15,7 @@ from spanward.detect.baseline import Baseline, KnownMode
 from spanward.detect.evidence import HORIZONS_H, Reading
 from spanward.times import DAY_NS, HOUR_NS
 from spanward.wire.messages import Survey
-from spanward_cloud.monitor.modes import readings_of
+from spanward_cloud.monitor.readings import readings_of
 from spanward_cloud.training.regression import FEWEST_FROZEN, FEWEST_TO_FIT, blend, frost_trend, without_outliers
 from spanward_cloud.training.trend import fit_trends
 

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spanward.detect.evidence import HORIZONS_H, Reading, modal_evidence
 from spanward.detect.features import Bands
 from spanward.detect.model import Model, damage_scores
-from spanward.times import HOUR_NS
 from spanward.wire.messages import Survey
-from spanward_cloud.monitor.modes import next_deck, reading_of
+from spanward_cloud.monitor.readings import tried_on
 from spanward_cloud.monitor.structural import WATCH_FROM
 from spanward_cloud.retraining.carrying import MOST_SLACK, slack
 from spanward_cloud.store.registry import Scores
@@ -28,17 +26,8 @@ def scores_of(model: Model, surveys: Sequence[Survey], test_from_ns: int, exampl
         drops = synthetic_drops(len(rows), len(described.features.centres_hz), np.random.default_rng(0))
         inputs = (described.encoder(examples.coefficients(rows, lower)) for lower in (0.0, drops))
         mcc = round(Confusion.of(*(damage_scores(model.network, own) for own in inputs)).mcc, 4)
-    baseline, deck, highest, judged = described.baseline, None, 0.0, []
-    readings: list[Reading] = []
-    for survey in surveys:
-        deck = next_deck(deck, survey, baseline)
-        if survey.start_ns >= test_from_ns:
-            judged.append(deck is None or baseline.knows(deck))
-            if judged[-1]:
-                readings = [old for old in readings if survey.end_ns - old.time_ns < HORIZONS_H[-1] * HOUR_NS]
-                readings.append(reading_of(survey, baseline, deck)[0])
-                highest = max(highest, float(np.nan_to_num(modal_evidence(readings, baseline).evidence).max()))
-    return Scores(mcc, round(highest, 3), round(float(np.mean(judged)), 3) if judged else 0.0)
+    highest, judged = tried_on(surveys, described.baseline, test_from_ns)
+    return Scores(mcc, round(highest, 3), round(judged, 3))
 
 
 def objection(candidate: Model, origin: Model, own: Scores, rival: Scores, vouched: bool) -> str | None:

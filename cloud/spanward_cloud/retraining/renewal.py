@@ -13,7 +13,7 @@ from spanward.detect.features import Bands
 from spanward.detect.model import Model, Period
 from spanward.times import DAY_NS
 from spanward.wire.messages import Survey
-from spanward_cloud.monitor.modes import readings_of
+from spanward_cloud.monitor.readings import readings_of
 from spanward_cloud.retraining import carrying, judging, periods
 from spanward_cloud.retraining.jobs import Candidate, Job
 from spanward_cloud.store.registry import Scores

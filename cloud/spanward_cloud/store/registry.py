@@ -77,7 +77,7 @@ class Registry:
 
     def version(self, structure: str, number: int) -> Version:
         query = "SELECT body FROM versions WHERE structure = ? AND number = ?"
-        if row := self._execute(query, (structure, min(number, 2**62))).fetchone():
+        if row := self._execute(query, (structure, min(max(number, 0), 2**62))).fetchone():
             return _decode(row["body"])
         raise InputError(f"{structure} has no version {number}. `spanward model list {structure}` shows them.")
 

@@ -8,13 +8,12 @@ from msgspec.structs import replace
 
 from spanward.arrays import Flags
 from spanward.detect.baseline import Baseline, KnownMode
-from spanward.detect.evidence import HORIZONS_H, modal_evidence
 from spanward.detect.thermal import Deck, Lag, follow
 from spanward.detect.tracking import match
 from spanward.errors import InputError
 from spanward.times import HOUR_NS
 from spanward.wire.messages import Survey, SurveyedMode
-from spanward_cloud.monitor.modes import next_deck, reading_of
+from spanward_cloud.monitor.readings import tried_on
 from spanward_cloud.training.discovery import recurring_modes, typical
 from spanward_cloud.training.regression import (
     FEWEST_FROZEN,
@@ -47,13 +46,7 @@ def learn_baseline(surveys: Sequence[Survey], false_alarms_per_year: float) -> B
         earlier = _fit(surveys[:cut], false_alarms_per_year)
     except InputError:
         return baseline
-    readings, deck, largest = [], None, 0.0
-    for number, survey in enumerate(surveys):
-        deck = next_deck(deck, survey, earlier)
-        if number >= cut and (deck is None or earlier.knows(deck)):
-            readings.append(reading_of(survey, earlier, deck)[0])
-            readings = [old for old in readings if survey.end_ns - old.time_ns < HORIZONS_H[-1] * HOUR_NS]
-            largest = max(largest, float(np.nan_to_num(modal_evidence(readings, earlier).evidence).max()))
+    largest, _ = tried_on(surveys, earlier, surveys[cut].start_ns)
     return replace(baseline, limit=max(baseline.limit, 1.15 * largest * earlier.limit))
 
 

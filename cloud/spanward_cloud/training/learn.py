@@ -11,7 +11,7 @@ from spanward.errors import InputError
 from spanward.times import SECOND_NS, readable_duration
 from spanward.traces import Trace
 from spanward.wire.messages import Survey
-from spanward_cloud.monitor.modes import readings_of
+from spanward_cloud.monitor.readings import readings_of
 from spanward_cloud.training.baseline import learn_baseline
 from spanward_cloud.training.calibration import signatures_of
 from spanward_cloud.training.examples import MILDEST, Examples, choose_bands

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from spanward.errors import InputError
@@ -59,6 +60,16 @@ class Layout:
     nodes: list[NodeColumns]
     used: list[Column]
     left_out: list[Column]
+
+    @cached_property
+    def axes(self) -> dict[str, str]:
+        return {node.node: "".join(node.axes) for node in self.nodes}
+
+    @cached_property
+    def understood(self) -> dict[str, str]:
+        """What each column is read as."""
+        roles = {c.title: "left out" for c in self.left_out} | {c.title: c.role for c in self.used}
+        return roles | {c.title: f"node {node.node}, {axis}" for node in self.nodes for axis, c in node.axes.items()}
 
 
 def acceleration_unit_g(unit: str) -> float | None:

@@ -1,11 +1,12 @@
 """A table with a row per sample, as traces."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 import pyarrow as pa
 
 from spanward.traces.clock import Clock
-from spanward.traces.columns import lay_out, understand_all
+from spanward.traces.columns import Layout, lay_out, understand_all
 from spanward.traces.formats import Table
 from spanward.traces.nodes import NodeReader
 from spanward.traces.options import ReadOptions
@@ -14,20 +15,23 @@ from spanward.traces.trace import Trace
 _PIECE_ROWS = 120_000
 
 
+@lru_cache
+def _layout_of(
+    titles: tuple[str, ...], channels: tuple[tuple[str, str], ...], has_unit: bool, has_scale: bool
+) -> Layout:
+    """A logger's thousands of files share one."""
+    return lay_out(understand_all(titles, dict(channels)), has_unit, has_scale)
+
+
 class TableReader:
     def __init__(self, table: Table, options: ReadOptions, note: Callable[[str], None]) -> None:
         self._table = table
         self._options = options
         self._note = note
-        columns = understand_all(table.titles, options.channels)
-        self._layout = layout = lay_out(columns, bool(options.bare_unit_g), bool(options.scale))
-        self.axes = {node.node: "".join(node.axes) for node in layout.nodes}
-        self.understood = {column.title: "left out" for column in layout.left_out} | {
-            c.title: c.role for c in layout.used
-        }
-        self.understood |= {
-            c.title: f"node {node.node}, {axis}" for node in layout.nodes for axis, c in node.axes.items()
-        }
+        self._layout = layout = _layout_of(
+            tuple(table.titles), tuple(options.channels.items()), bool(options.bare_unit_g), bool(options.scale)
+        )
+        self.axes, self.understood = layout.axes, layout.understood
         if layout.left_out:
             note("not acceleration, so left out: " + ", ".join(column.title for column in layout.left_out))
         if not all(column.axis for node in layout.nodes for column in node.axes.values()):

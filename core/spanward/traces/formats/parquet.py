@@ -1,5 +1,6 @@
 """Parquet with a row for each sample. The cloud's archive, with a row for each frame, is in `traces.archive`."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
@@ -20,9 +21,10 @@ def schema_of(source: Source) -> pa.Schema:
 
 def tables(source: Source, note: Callable[[str], None]) -> list[Table]:
     schema = schema_of(source)
+    titles = [*map(sys.intern, schema.names)]  # each of a logger's files is listed for the whole run
 
     def batches(columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        names = [schema.names[index] for index in columns]
+        names = [titles[index] for index in columns]
         with source.open() as file:
             reader = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
             yield from (
@@ -30,4 +32,4 @@ def tables(source: Source, note: Callable[[str], None]) -> list[Table]:
             )
 
     ranges_g = {n: float(own.metadata[RANGE_KEY]) for n, own in enumerate(schema) if RANGE_KEY in (own.metadata or {})}
-    return [Table(schema.names, batches, ranges_g=ranges_g)]
+    return [Table(titles, batches, ranges_g=ranges_g)]
