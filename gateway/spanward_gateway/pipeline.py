@@ -133,4 +133,4 @@ class Pipeline:
         return result
 
     def _surveys(self, intervals: list[Interval]) -> list[Event]:
-        return [self.state.roll_call.joined(survey(interval, self._usual)[0]) for interval in intervals]
+        return [self.state.roll_call.joined(survey(intervals.pop(0), self._usual)[0]) for _ in range(len(intervals))]

@@ -1,7 +1,8 @@
 """An interval's survey: check each sensor, then identify the modes from the sound ones."""
 
+import math
 from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,7 +22,35 @@ _FEWEST_BLOCKS = 30
 _LEAST_SHARE_OF_RATE = 0.3  # a node much slower than the rest would cost them their higher modes
 
 
+class _Sound(NamedTuple):
+    """The channels of the nodes that have no fault."""
+
+    values_g: Floats
+    rate_hz: float
+    owners: list[int]
+    names: list[str]
+
+
 def survey(interval: Interval, usual: Mapping[str, UsualNode]) -> tuple[Survey, Identification | None]:
+    """Memory peaks in the search for modes. A caller that keeps no hold on `interval` saves a fifth of that."""
+    start_ns, end_ns = interval.start_ns, interval.end_ns
+    nodes, sound = _checked(interval, usual)
+    del interval
+    if sound is None:
+        return Survey(start_ns, end_ns, nodes, ()), None
+    found = identify(sound.values_g, sound.rate_hz, sound.owners, overwrite=True)
+    modes = tuple(
+        SurveyedMode(
+            round(mode.frequency_hz, 6),
+            round(mode.damping_ratio, 5),
+            {name: round(v, 4) for name, v in zip(sound.names, mode.shape.tolist(), strict=True) if not math.isnan(v)},
+        )
+        for mode in found.modes
+    )
+    return Survey(start_ns, end_ns, nodes, modes), found
+
+
+def _checked(interval: Interval, usual: Mapping[str, UsualNode]) -> tuple[tuple[NodeHealth, ...], _Sound | None]:
     astray = [
         NodeHealth(node, None, (), fault=Fault("clock", "its clock is far from that of the other nodes"))
         for node in interval.astray
@@ -29,7 +58,7 @@ def survey(interval: Interval, usual: Mapping[str, UsualNode]) -> tuple[Survey, 
     blocks = {signal.node: blocks_of(signal) for signal in interval.nodes}
     signals = [s for s in interval.nodes if np.isfinite(blocks[s.node].highs_g[0]).sum() >= _FEWEST_BLOCKS]
     if not signals:
-        return Survey(interval.start_ns, interval.end_ns, tuple(astray), ()), None
+        return tuple(astray), None
     usual_hz = float(np.median([signal.rate_hz for signal in signals]))
     slow = [signal for signal in signals if signal.rate_hz < _LEAST_SHARE_OF_RATE * min(usual_hz, 100)]
     signals = [signal for signal in signals if signal not in slow]
@@ -51,20 +80,12 @@ def survey(interval: Interval, usual: Mapping[str, UsualNode]) -> tuple[Survey, 
 
     sound = [row for row, owner in enumerate(owners) if nodes[owner].fault is None]
     names = [f"{signal.node}_{axis}" for signal in signals for axis in signal.axes]
-    found = identify(_centred(grids, rests_g, sound), rate_hz, [owners[row] for row in sound])
-    modes = tuple(
-        SurveyedMode(
-            round(mode.frequency_hz, 6),
-            round(mode.damping_ratio, 5),
-            {names[row]: round(v, 4) for row, v in zip(sound, mode.shape.tolist(), strict=True) if not np.isnan(v)},
-        )
-        for mode in found.modes
-    )
-    return Survey(interval.start_ns, interval.end_ns, (*nodes, *astray), modes), found
+    values_g = _centred(grids, rests_g, sound)
+    return (*nodes, *astray), _Sound(values_g, rate_hz, [owners[row] for row in sound], [names[row] for row in sound])
 
 
 def _centred(grids: list[Floats], rests_g: list[Floats], rows: Sequence[int]) -> Floats:
-    """Those channels about their rest. Each user gets its own, which it can let go of before memory peaks."""
+    """Those channels about their rest."""
     channels, rest_g = [channel for grid in grids for channel in grid], np.concatenate(rests_g).astype(np.float32)
     values_g = np.empty((len(rows), grids[0].shape[1]), np.float32)
     for target, row in zip(values_g, rows, strict=True):

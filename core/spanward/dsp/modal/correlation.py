@@ -23,7 +23,7 @@ _MEDIAN_FLOOR, _MEAN_FLOOR = 0.1, 0.03
 def calm_weights(signals: Floats, lags: int) -> Floats:
     """A weight for each instant of `signals` [channels, samples]: the inverse of the local prediction error."""
     power = np.zeros(signals.shape[1])
-    for signal in signals.astype(np.float64):
+    for signal in (own.astype(np.float64) for own in signals):
         covariance = np.array([signal[lag:] @ signal[: len(signal) - lag] for lag in range(_PREDICTOR_ORDER + 1)])
         covariance[0] *= 1 + 1e-6
         _add_error(signal, scipy.linalg.solve_toeplitz(covariance[:-1], covariance[1:], check_finite=False), power)

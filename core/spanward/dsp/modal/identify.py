@@ -8,7 +8,7 @@ import numpy as np
 import scipy.fft
 import scipy.special
 
-from spanward.arrays import Array, Floats
+from spanward.arrays import Array, Floats, Integers
 from spanward.dsp import tones
 from spanward.dsp.modal import subspace
 from spanward.dsp.modal.clocks import align
@@ -42,18 +42,21 @@ class Identification:
     spectrum: Floats  # summed over the channels, each scaled to the same power
 
 
-def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None) -> Identification:
+def identify(
+    signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None, overwrite: bool = False
+) -> Identification:
     """`signals` is [channels, samples], with NaN where samples are missing.
 
-    `nodes` says which channels share a clock. Without it, all do.
+    `nodes` says which channels share a clock. Without it, all do. `overwrite` saves a copy of float32 signals.
     """
-    signals, scales = _standardised(signals)
+    given, signals = signals, signals if overwrite else np.empty(signals.shape, np.float32)
+    scales = _standardise(given, signals)
     live = scales > 0
     if not live.any() or signals.shape[1] < max(SHORTEST_S * rate_hz, 5 * LAGS):
         return Identification([], [], np.zeros(0), np.zeros(0))
     signals = signals if live.all() else signals[live]
-    guides = signals[np.argsort(-scales[live])[:_GUIDES]]
-    weights = calm_weights(guides, LAGS)
+    guides = np.argsort(-scales[live])[:_GUIDES]
+    weights = calm_weights(signals[guides], LAGS)
     if nodes is not None:
         align(signals, rate_hz, np.asarray(nodes)[live].tolist(), weights)
     basis = np.eye(len(signals))
@@ -61,11 +64,10 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
         flattened = signals * np.sqrt(weights)
         basis = np.linalg.eigh(flattened @ flattened.T)[1][:, : -_MOST_COMPONENTS - 1 : -1]
         del flattened
-        signals = basis.T @ signals
+        signals, guides = basis.T @ signals, np.arange(_GUIDES)
     tones_hz = _tones_hz(signals, rate_hz)
     peaks = _Peaks(signals, weights, rate_hz)
     passes = list(_passes(signals, guides, weights, rate_hz, peaks))
-    del signals, guides  # or a gateway's memory would peak below
 
     modes, all_poles = [], []
     kept: list[tuple[float, float, Array]] = []
@@ -93,7 +95,7 @@ def identify(signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None
 
 
 def _passes(
-    signals: Floats, guides: Floats, weights: Floats, rate_hz: float, peaks: "_Peaks"
+    signals: Floats, guides: Integers, weights: Floats, rate_hz: float, peaks: "_Peaks"
 ) -> Iterator[tuple[float, float, Floats, float, int]]:
     """For each band worth a search: its edges, the correlations, their rate, and the highest model order."""
     low_hz = _LEAST_CYCLES * rate_hz / signals.shape[1]
@@ -104,7 +106,7 @@ def _passes(
             passed, passed_weights = signals, weights
         elif samples >= 8 * LAGS and peaks.any_between(low_hz, high_hz):
             passed = _resampled(signals, samples)
-            passed_weights = calm_weights(passed if len(passed) <= _GUIDES else _resampled(guides, samples), LAGS // 2)
+            passed_weights = calm_weights(passed[guides], LAGS // 2)
         else:
             continue
         # Few channels need more lags to tell as many modes apart.
@@ -120,9 +122,9 @@ def _resampled(signals: Floats, samples: int) -> Floats:
     )
 
 
-def _standardised(signals: Floats) -> tuple[Floats, Floats]:
-    """Zero mean and unit power, with zeros for what is missing; and each channel's scale, 0 if it is dead."""
-    result, scales = np.zeros(signals.shape, np.float32), np.zeros(len(signals))
+def _standardise(signals: Floats, result: Floats) -> Floats:
+    """To zero mean and unit power, with zeros for what is missing. Returns each channel's scale, 0 if it is dead."""
+    scales = np.zeros(len(signals))
     for channel, signal in enumerate(signals):
         present = np.isfinite(signal)
         values = signal if present.all() else signal[present]
@@ -130,7 +132,8 @@ def _standardised(signals: Floats) -> tuple[Floats, Floats]:
             centred = values - values.mean()
             scales[channel] = np.sqrt(centred @ centred / len(centred))
             result[channel, slice(None) if values is signal else present] = centred / scales[channel]
-    return result, scales
+            result[channel, ~present] = 0
+    return scales
 
 
 def _tones_hz(signals: Floats, rate_hz: float) -> Floats:
