@@ -87,6 +87,20 @@ def test_clocks_are_aligned_first():
     assert worst_shape_error(identify(skewed, 100).modes) > 0.3
 
 
+def test_a_weak_sideways_mode_keeps_its_shape_beside_a_strong_vertical_one():
+    random = np.random.default_rng(0)
+    modes = np.array([resonance(f, DAMPING, random.standard_normal(60_000)) for f in (4.97, 5.0, 9.0)])
+    sideways, vertical = np.outer([0.02, 0, 0.02], SHAPES[0]), np.outer([0, 1, 0.2], SHAPES[1])
+    values = np.hstack([sideways, vertical]).T @ modes + 0.002 * random.standard_normal((8, 60_000))
+
+    def vertical_shares(axes):
+        return [np.sum(m.shape[4:] ** 2) / np.sum(m.shape**2) for m in identify(values, 100, axes=axes).modes]
+
+    mixed, unmixed = vertical_shares(None), vertical_shares([1] * 4 + [2] * 4)
+    assert (unmixed[0] < 0.25, mixed[0] > 0.9) == (True, True)
+    assert unmixed[1:] == pytest.approx([1, 0.99], abs=0.003)  # one that truly moves both ways stays as it is
+
+
 def test_nodes_of_mixed_rates():
     values_g = 0.01 * signals(240_000, rate_hz=400)
     rates_hz = [400, 125, 100, 62.5]

@@ -38,7 +38,8 @@ def survey(interval: Interval, usual: Mapping[str, UsualNode]) -> tuple[Survey, 
     del interval
     if sound is None:
         return Survey(start_ns, end_ns, nodes, ()), None
-    found = identify(sound.values_g, sound.rate_hz, sound.owners, overwrite=True)
+    axes = ["xyz".index(name[-1]) for name in sound.names]
+    found = identify(sound.values_g, sound.rate_hz, sound.owners, axes, overwrite=True)
     modes = tuple(
         SurveyedMode(
             round(mode.frequency_hz, 6),

@@ -24,6 +24,7 @@ _MOST_COMPONENTS = 20
 # its top as a share of the full rate, and its highest model order.
 _PASSES = ((16, 0.012, 36), (3, 0.075, 36), (1, 0.45, 60))
 _LEAST_CYCLES = 40
+_HALF_TRUSTED = 0.2  # of the share that the mode explains on its own axis
 _AT_ONCE = 4  # channels in a transform: enough for its vectors, and little memory
 
 
@@ -43,11 +44,16 @@ class Identification:
 
 
 def identify(
-    signals: Floats, rate_hz: float, nodes: Sequence[int] | None = None, overwrite: bool = False
+    signals: Floats,
+    rate_hz: float,
+    nodes: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    overwrite: bool = False,
 ) -> Identification:
     """`signals` is [channels, samples], with NaN where samples are missing.
 
-    `nodes` says which channels share a clock. Without it, all do. `overwrite` saves a copy of float32 signals.
+    `nodes` numbers the channels by their clock and `axes` by their direction. By default, all share one of each.
+    `overwrite` saves a copy of float32 signals.
     """
     given, signals = signals, signals if overwrite else np.empty(signals.shape, np.float32)
     scales = _standardise(given, signals)
@@ -69,6 +75,8 @@ def identify(
     peaks = _Peaks(signals, weights, rate_hz)
     passes = list(_passes(signals, guides, weights, rate_hz, peaks))
 
+    directions = np.asarray(axes or [0] * len(live))[live]
+    to_g = (scales[live, np.newaxis] * basis).astype(np.float32)
     modes, all_poles = [], []
     kept: list[tuple[float, float, Array]] = []
     for low_hz, high_hz, lagged, passed_hz, order in passes:
@@ -87,7 +95,8 @@ def identify(
             ):
                 kept.append((frequency_hz, damping, shape))
                 whole = np.full(len(live), np.nan)
-                whole[live] = _real(basis @ shape) * scales[live]
+                power = peaks.power_at(frequency_hz, damping, to_g)
+                whole[live] = _unmixed(_real(basis @ shape) * scales[live], power, directions)
                 modes.append(Mode(frequency_hz, damping, whole / whole[np.nanargmax(np.abs(whole))]))
     return Identification(
         sorted(modes, key=lambda mode: mode.frequency_hz), all_poles, peaks.frequencies_hz, peaks.total
@@ -153,6 +162,17 @@ def _real(shape: Array) -> Floats:
     return np.abs(shape) * np.sign((shape * np.exp(-0.5j * np.angle((shape**2).sum()))).real)
 
 
+def _unmixed(shape: Floats, power: Floats, axes: Integers) -> Floats:
+    """A weak sideways mode beside a strong vertical one picks up a trace of it, which dwarfs its own motion.
+
+    So an axis counts as louder than the mode's own only as far as the mode explains its `power` at that frequency.
+    """
+    loudness = np.bincount(axes, power) + 1e-30
+    explained = np.bincount(axes, shape**2) / loudness
+    trust = 1 / (1 + (_HALF_TRUSTED * explained.max() / (explained + 1e-30)) ** 2)
+    return shape * np.maximum(trust, np.sqrt(loudness[explained.argmax()] / loudness)).clip(max=1)[axes]
+
+
 class _Peaks:
     """The spectrum as each shape sees it. A stable pole with no peak there is not a mode."""
 
@@ -173,9 +193,19 @@ class _Peaks:
             return False
         return bool((inside[4:-4] > 2.5 * np.maximum(inside[:-8], inside[8:])).any())
 
-    def stands_out(self, frequency_hz: float, damping: float, shape: Array) -> bool:
+    def _place(self, frequency_hz: float, damping: float) -> tuple[float, float]:
+        """A peak's centre and half its width, in bins."""
         centre = frequency_hz / self.frequencies_hz[1]
-        half = max(1.0, centre * max(damping, 0.004))
+        return centre, max(1.0, centre * max(damping, 0.004))
+
+    def power_at(self, frequency_hz: float, damping: float, mixing: Floats) -> Floats:
+        """For each row of `mixing` [rows, channels]."""
+        centre, half = self._place(frequency_hz, damping)
+        seen = mixing @ self._spectra[round(centre - half) : round(centre + half) + 1].view(np.float32)
+        return np.einsum("ijk,ijk->j", seen, seen)
+
+    def stands_out(self, frequency_hz: float, damping: float, shape: Array) -> bool:
+        centre, half = self._place(frequency_hz, damping)
         low, high = max(1, round(centre - 24 * half)), round(centre + 24 * half) + 1
         seen = (shape.conj().astype(np.complex64) @ self._spectra[low:high]).view(np.float32)
         power = np.einsum("ij,ij->i", seen, seen)
