@@ -13,7 +13,7 @@ from caching import cache_folder
 from cases import at_least, at_most
 
 HEALTHY_DAYS = 92
-SITES = ((1100, 40), (1101, 5), (1102, 5))  # with three axes: seed and nodes
+SITES = ((1140, 40), *((seed, 5) for seed in range(1141, 1146)))  # with three axes: seed and nodes
 
 
 def outcome(job):

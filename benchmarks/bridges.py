@@ -8,7 +8,7 @@ from spanward.times import HOUR_NS
 from spanward_sim.scenario import Bridge, Damage, Traffic, Weather
 from spanward_sim.structure import Deck
 
-FIRST_UNSEEN_SEED = 1060
+FIRST_UNSEEN_SEED = 1120
 YEAR_START_NS = 1_735_689_600 * 10**9  # 2025
 
 

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from spanward.detect import evidence as evidence_rule
 from spanward.detect.sensors.usual import unusual
 from spanward.detect.thermal import Deck
 from spanward.errors import InputError
@@ -14,7 +15,8 @@ from spanward.times import HOUR_NS
 from spanward.wire.messages import Result, Survey, Verdict
 from spanward_cli.replaying import events_of, replay
 from spanward_cloud.monitor import Monitor
-from spanward_cloud.monitor.structural import StructuralWatch
+from spanward_cloud.monitor.network import NetworkWitness, Scores
+from spanward_cloud.monitor.structural import WATCH_FROM, StructuralWatch
 from spanward_cloud.training.learn import commission
 from spanward_gateway.pipeline import Pipeline
 from spanward_sim.faults import TYPICAL_SIZE
@@ -67,6 +69,22 @@ def test_a_cold_nights_scores_are_held_against_that_nights_limit(model):
             watch.take(Survey(end_ns - HOUR_NS // 6, end_ns, nodes, modes), described, set())
         evidence[night_c] = watch.assessment.lsnn
     assert evidence[mild_c - 14] < 0.95 * evidence[mild_c]
+
+
+def test_full_marks_are_no_alarm_where_doubt_about_the_temperature_could_give_them(model):
+    baseline, evidence = model.description.baseline, []
+    history = [Scores(2 * number * HOUR_NS, 10, 10.0, 10) for number in range(12)]
+    for doubt_k in (0.0, 15.0):
+        witness = NetworkWitness(model.id, model.description.responses["n3"], history=history)
+        weather = evidence_rule.Weather(True, baseline.reference_c, doubt_k, False)
+        witness.weigh(baseline, lambda _, weather=weather: weather)
+        evidence.append(witness.evidence)
+    assert (evidence[0] > 1, evidence[1] < WATCH_FROM) == (True, True)
+
+
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_the_lsnn_finds_any_low_mode_that_falls_alone(model, number):
+    assert replay(later(24, shifts=(Shift(0.02, number=number),)), model).assessments[-1].lsnn > 1
 
 
 def test_damage_raises_one_alarm_that_explains_itself(model):

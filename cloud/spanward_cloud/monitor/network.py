@@ -14,8 +14,8 @@ from spanward.times import HOUR_NS
 from spanward.wire.messages import Doubt, Result, Survey
 
 _RECENT_WINDOWS = 20
-# The response was measured over a few held-out days, which had wandered a little themselves; and each node has a try.
-_RESPONSE_MARGIN = 1.2
+# The response is from a few held-out days, which had wandered a little themselves; and each node and band has a try.
+_RESPONSE_MARGIN = 1.3
 
 
 class Scores(msgspec.Struct, frozen=True, array_like=True):

@@ -22,7 +22,7 @@ from spanward_cloud.training.examples import Examples
 from spanward_cloud.training.gather import Windows, gather
 from spanward_cloud.training.nodes import learn_nodes
 from spanward_cloud.training.presets import PRESETS
-from spanward_cloud.training.recipe import Recipe
+from spanward_cloud.training.recipe import COMMISSIONING
 from spanward_cloud.training.teaching import teach
 
 _FEWEST_WINDOWS = 400
@@ -33,7 +33,7 @@ def run(job: Job) -> Candidate:
         return _retrain(job, model_file.from_bytes(job.origin), model_file.from_bytes(job.active))
     model = learn.commission(job.raw.traces(job.healthy), before_repairs=job.raw.traces(job.damaged), seed=job.seed)
     damaged = _ranges(job.damaged) if model.description.provenance.damaged else []
-    return Candidate(model_file.to_bytes(model), asdict(Recipe()), _ranges(job.healthy), damaged)
+    return Candidate(model_file.to_bytes(model), asdict(COMMISSIONING), _ranges(job.healthy), damaged)
 
 
 def _retrain(job: Job, origin: Model, active: Model) -> Candidate:
@@ -61,7 +61,7 @@ def _retrain(job: Job, origin: Model, active: Model) -> Candidate:
         healthy = _restored(windows[windows.starts_ns < job.test_from_ns], bands, baseline, surveys)
         if first.provenance.synthetic and len(healthy) >= _FEWEST_WINDOWS:
             damaged = learn.shown_damage(job.raw.traces(job.damaged), bands, baseline)
-            taught = teach(healthy, damaged[0] if damaged else None, Recipe(), True, job.seed, lambda _: None)
+            taught = teach(healthy, damaged[0] if damaged else None, COMMISSIONING, True, job.seed, lambda _: None)
             provenance = replace(
                 described.provenance,
                 seed=job.seed,
@@ -73,7 +73,7 @@ def _retrain(job: Job, origin: Model, active: Model) -> Candidate:
             own = replace(described, features=bands, responses=taught.responses, provenance=provenance)
             if taught.responses or not was.responses:
                 candidates.insert(
-                    0, (Model.of(own, taught.network, origin.signatures), asdict(Recipe()), bool(damaged))
+                    0, (Model.of(own, taught.network, origin.signatures), asdict(COMMISSIONING), bool(damaged))
                 )
 
     def scores(model: Model) -> Scores:

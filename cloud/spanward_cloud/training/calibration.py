@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from spanward.arrays import Array, Floats
-from spanward.detect.model import Response
+from spanward.detect.model import RESPONSE_DROPS, Response
 from spanward.detect.signature import Signatures, log_profile, pattern
 from spanward_cloud.training.gather import Windows
 
@@ -21,13 +21,20 @@ def responses_of(lowered: Floats, nodes: Array, damaged_scores: Floats, labelled
     for node in ("", *np.unique(nodes).tolist()):
         own = lowered[..., nodes == node] if node else lowered
         if not node or own.shape[-1] >= _FEWEST_FOR_OWN_RESPONSE:
-            scores = np.maximum.accumulate(own.mean(axis=-1).max(axis=0))
+            scores = _unsaturated(own.mean(axis=-1).max(axis=0))
             if labelled:  # the damage that the user has shown must be able to raise the alarm
                 scores = np.minimum(scores, scores[0] + 0.75 * gap)
             responses[node] = Response(
                 tuple(scores.tolist()), max(float(own[0, 0].std()), 0.15), gap * (0.5 if labelled else 0.3)
             )
     return responses
+
+
+def _unsaturated(scores: Floats) -> Floats:
+    """Rising on as steeply as ever. Where chance alone could give full marks, full marks must not reach the limit."""
+    drops = np.array(RESPONSE_DROPS)
+    slopes = np.maximum.accumulate([0.0, *((scores[1:] - scores[0]) / drops[1:])])
+    return scores[0] + slopes * drops
 
 
 def signatures_of(classes: Sequence[Windows]) -> tuple[Signatures, float]:

@@ -10,6 +10,7 @@ from spanward.detect.windows import Trigger
 from spanward_cloud.training.gather import Windows
 
 MILDEST, WORST = 0.012, 0.045
+_ALONE_SHARE = 0.8
 _MOST_BANDS = 8
 _FEWEST_CYCLES = 50  # in a window; with fewer, a bin is wider than the drops that matter
 
@@ -38,9 +39,12 @@ def choose_bands(baseline: Baseline, trigger: Trigger, rate_hz: float) -> Bands:
 
 
 def synthetic_drops(count: int, bands: int, random: np.random.Generator) -> Floats:
-    """One band falls by the whole severity, more often a low one, and each other by a random share of it."""
-    shares = random.random((count, bands)) ** 3
-    odds = 1 / np.arange(1, bands + 1) ** 1.5
+    """One band falls by the whole severity, more often a low one. Sometimes each other falls by a share of it.
+
+    If they always did, the network would watch only the clearest bands, and miss another mode that falls alone.
+    """
+    shares = random.random((count, bands)) ** 3 * (random.random((count, 1)) >= _ALONE_SHARE)
+    odds = 1 / np.arange(1, bands + 1)
     shares[np.arange(count), random.choice(bands, count, p=odds / odds.sum())] = 1
     return shares * random.uniform(MILDEST, WORST, (count, 1))
 

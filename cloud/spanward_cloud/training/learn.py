@@ -18,7 +18,7 @@ from spanward_cloud.training.examples import MILDEST, Examples, choose_bands
 from spanward_cloud.training.gather import Windows, gather
 from spanward_cloud.training.nodes import learn_nodes
 from spanward_cloud.training.presets import FEWEST_SURVEYS, PRESETS, RECOMMENDED_DAYS, SHORTEST_H
-from spanward_cloud.training.recipe import Recipe
+from spanward_cloud.training.recipe import COMMISSIONING, Recipe
 from spanward_cloud.training.teaching import Progress, split_by_time, teach
 
 FALSE_ALARMS_PER_YEAR = 0.1
@@ -43,7 +43,7 @@ def commission(
             f"Commissioning needs at least {FEWEST_SURVEYS} records of up to ten minutes, over {SHORTEST_H} h; "
             f"{RECOMMENDED_DAYS} days are recommended."
         )
-    return _learn((windows, surveys), before_repairs, True, Recipe(), false_alarms_per_year, seed, on_progress)
+    return _learn((windows, surveys), before_repairs, True, COMMISSIONING, false_alarms_per_year, seed, on_progress)
 
 
 def train(

@@ -75,3 +75,7 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
             return FeedForwardParameters(*self.encoder.gives, self.network, bits=self.bits)
         shared = {name: getattr(self, name) for name in self.__struct_fields__ if name in _LSNN.__struct_fields__}
         return LSNNParameters(*self.encoder.gives, bidirectional=self.network == "bi-lsnn", **shared)
+
+
+# Synthesised damage is often faint or hidden in a window, and such noisy lessons need smaller steps.
+COMMISSIONING = Recipe(learning_rate=0.003)

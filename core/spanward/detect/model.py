@@ -23,7 +23,7 @@ RESPONSE_DROPS = (0.0, 0.004, 0.008, 0.012, 0.016, 0.024, 0.036)
 class Response(msgspec.Struct, frozen=True):
     """How a node's mean score on held-out healthy data rises as the modes wander down by `RESPONSE_DROPS`.
 
-    That turns the modes' healthy wander into a limit for the score.
+    That turns the modes' healthy wander into a limit for the score, which may lie above 1 and so out of reach.
     """
 
     scores: Annotated[tuple[Size, ...], msgspec.Meta(min_length=len(RESPONSE_DROPS), max_length=len(RESPONSE_DROPS))]
