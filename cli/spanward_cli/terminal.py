@@ -16,10 +16,14 @@ def print_json(result: dict[str, object]) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Words are aligned to the left, and numbers to the right."""
     lines = [list(headings), *([str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    formats = [
+        f"{'<' if any(cell[:1].isalpha() for cell in column[1:]) else '>'}{max(map(len, column))}"
+        for column in zip(*lines, strict=True)
+    ]
     for line in lines:
-        print("  ".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True)))
+        print("  ".join(map(format, line, formats)).rstrip())
 
 
 def print_notes(notes: Iterable[str]) -> None:

@@ -9,6 +9,7 @@ import apprise
 from spanward.errors import InputError
 from spanward.settings import Structure, is_loopback
 from spanward.times import SECOND_NS, readable
+from spanward.words import counted
 from spanward_cloud.alarms import CLOUD_ITSELF
 from spanward_cloud.lifecycle import Case
 from spanward_cloud.settings import Notify
@@ -65,7 +66,7 @@ class Notifier:
                         row = self._target, name, now_ns, case.calls, cleared
                         record.database.execute("INSERT INTO notified VALUES (?, ?, ?, ?, ?)", row)
         if failed:
-            raise Outage(f"{self.name} did not take {failed} notification(s)")
+            raise Outage(f"{self.name} did not take {counted(failed, 'notification')}")
         return False
 
     def send(self, title: str, body: str, kind: apprise.NotifyType = apprise.NotifyType.INFO) -> bool:

@@ -20,7 +20,7 @@ from spanward.wire.frames import Framer
 from spanward_cli.replaying import replay
 from spanward_cloud.store import samples as stored
 from spanward_cloud.store.record import Record
-from stories import START_NS, bursts
+from stories import START_NS, bursts, trace
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # the notes
 
@@ -83,6 +83,10 @@ def test_wild_values_on_one_axis_are_a_glitch_and_no_impact(tmp_path):
     assert [channel.glitches > 150 for channel in summarise(Recording([tmp_path]))] == [False, True, False]
     (alarm,) = spanward.replay(tmp_path).alarms.to_pylist()
     assert (alarm["kind"], "y axis has wild values" in alarm["message"]) == ("sensor", True)
+
+
+def test_a_lorry_at_the_very_end_is_no_glitch():
+    assert summarise([trace(bursts([59.8], 60, size=300))])[0].glitches == 0
 
 
 def test_exact_zeros_and_no_gravity_are_valid(tmp_path):

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from spanward.words import counted
 from spanward_cli.options import ConfigFile, Json
 from spanward_cli.terminal import print_json, progress_bars
 
@@ -21,4 +22,4 @@ def run(
     if as_json:
         print_json({"files": files})
     else:
-        print(f"Copied {files:,} file(s) to {folder}. It holds the signing key, so keep it private.")
+        print(f"Copied {counted(files, 'file')} to {folder}. It holds the signing key, so keep it private.")

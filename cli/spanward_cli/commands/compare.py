@@ -46,13 +46,13 @@ def run(
     if as_json:
         print_json({"models": [*map(asdict, standings)]})
         return
-    print_table(HEADINGS, map(cells, standings))
+    print_table([heading if heading.isupper() else heading.lower() for heading in HEADINGS], map(cells, standings))
     if states := list(standings[0].called_damaged):
         print("\nCalled damaged, by state:")
         shares = (
             (s.preset, s.model, *(f"{s.called_damaged.get(state, float('nan')):.0%}" for state in states))
             for s in standings
         )
-        print_table(("Preset", "Model", *states), shares)
+        print_table(("preset", "model", *states), shares)
     print("MCC is of single windows in the last fifth of each recording. EMAC is the cost of one inference.")
     print(f"Plot: {report}" if report else "--report FILE.html plots one against the other.")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from spanward.errors import InputError
+from spanward.words import counted
 from spanward_cli.options import ConfigFile, Json, Since, Structure, Until, period_ns
 from spanward_cli.terminal import print_json, progress_bars
 
@@ -40,4 +41,4 @@ def run(
     if as_json:
         print_json({**counts})
     else:
-        print(f"Wrote {', '.join(f'{count:,} {name}' for name, count in counts.items())} to {out}.")
+        print(f"Wrote {', '.join(counted(count, name.removesuffix('s')) for name, count in counts.items())} to {out}.")

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from spanward.words import counted
 from spanward_cli.options import Json
 from spanward_cli.terminal import print_json
 
@@ -28,7 +29,8 @@ def run(
     if as_json:
         print_json({"config": str(config_file), "brokers": [*map(str, brokers)], "new_users": users})
         return
-    print(f"{config_file} describes the site. {len(users)} new password(s) are in {folder / 'secrets'}. To start:\n")
+    passwords = counted(len(users), "new password")
+    print(f"{config_file} describes the site, and {folder / 'secrets'} holds {passwords}. To start:\n")
     for broker in brokers:
         print(f"  mosquitto -c {broker}")
     gateways = [f"gateway --id {broker.parent.name.removeprefix('broker-')}" for broker in brokers[1:]]

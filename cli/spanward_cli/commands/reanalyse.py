@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from spanward.times import from_iso, readable
 from spanward_cli.options import Cluster, ConfigFile, Json, Since, Structures, Until, period_ns
 from spanward_cli.terminal import print_json, print_table, progress_bars
 
@@ -56,4 +57,5 @@ def run(
     )
     for own in found:
         for alarm in own["alarms"]:
-            print(f"\n{own['structure']}: {alarm['kind']} alarm, raised {alarm['raised_at']}\n{alarm['message']}")
+            raised = readable(from_iso(alarm["raised_at"]))
+            print(f"\n{own['structure']}: {alarm['kind']} alarm, raised {raised}\n{alarm['message']}")

@@ -7,6 +7,7 @@ import typer
 
 from spanward.errors import InputError
 from spanward.traces.options import ReadOptions
+from spanward.words import counted
 from spanward_cli.options import ConfigFile, Json, Paths, ReportFile, reads_recordings
 from spanward_cli.terminal import print_json
 
@@ -65,7 +66,7 @@ def run(
         print_json(outcome.public() | {"notes": recording.notes})
         return
     print(
-        f"{outcome.samples:,} samples from {len(status.nodes)} node(s); "
+        f"{outcome.samples:,} samples from {counted(len(status.nodes), 'node')}; "
         f"{outcome.windows:,} windows passed the threshold."
     )
     if model:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from spanward.words import counted
 from spanward_cli.options import ConfigFile, Json, Since, Structure, Until, period_ns
 from spanward_cli.terminal import print_json
 
@@ -40,4 +41,5 @@ def run(
     if as_json:
         print_json(msgspec.to_builtins(values["report"]))
     else:
-        print(f"Wrote {out}: {values['report'].records:,} records and {len(values['report'].alarms)} alarm(s).")
+        told = values["report"]
+        print(f"Wrote {out}: {counted(told.records, 'record')} and {counted(len(told.alarms), 'alarm')}.")

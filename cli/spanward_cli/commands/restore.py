@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from spanward.words import counted
 from spanward_cli.options import ConfigFile, Json
 from spanward_cli.terminal import print_json, progress_bars
 
@@ -22,4 +23,4 @@ def run(
     if as_json:
         print_json({"files": files})
     else:
-        print(f"Restored {files:,} file(s) to {target}. Start the cloud.")
+        print(f"Restored {counted(files, 'file')} to {target}. Start the cloud.")

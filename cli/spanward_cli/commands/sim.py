@@ -6,6 +6,7 @@ import typer
 
 from spanward.errors import InputError
 from spanward.traces.options import ReadOptions
+from spanward.words import counted
 from spanward_cli.options import ConfigFile, Json, reads_recordings
 from spanward_cli.terminal import print_json, print_notes, progress_bars, start_daemon
 
@@ -47,7 +48,8 @@ def run(
             print_json({"files": [str(file) for file in files]})
         else:
             print(
-                f"Wrote {len(files)} file(s) of simulated data to {', '.join(sorted({str(f.parent) for f in files}))}"
+                f"Wrote {counted(len(files), 'file')} of simulated data to "
+                f"{', '.join(sorted({str(file.parent) for file in files}))}."
             )
         return
 

@@ -53,7 +53,7 @@ def run(
         return
     told = [" ".join(f"--set {key}={value}" for key, value in msgspec.to_builtins(row.recipe).items()) for row in rows]
     print_table(
-        ("Validation MCC", "EMAC", "Preset", "Ticks"),
+        ("validation MCC", "EMAC", "preset", "ticks"),
         ((f"{r.validation_mcc:.3f}", f"{r.emac:,.0f}", r.recipe.preset, r.recipe.ticks) for r in rows[:_SHOWN]),
     )
     print(f"The best of {len(rows):,} has an MCC of {winner.test.mcc:.3f} on the test period. {out} has them all.")

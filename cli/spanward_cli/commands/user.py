@@ -75,6 +75,6 @@ def listing(config_file: ConfigFile = None, as_json: Json = False) -> None:
     if as_json:
         print_json({"users": [user._asdict() for user in users]})
     elif users:
-        print_table(("User", "Role"), users)
+        print_table(("user", "role"), users)
     else:
         print("There are no users, so the console is open to this machine and closed to all others.")

@@ -7,6 +7,7 @@ from spanward.detect.baseline import Baseline, KnownMode
 from spanward.detect.model import Model
 from spanward.detect.thermal import MARGIN_K
 from spanward.times import HOUR_NS, readable_duration
+from spanward.words import counted
 from spanward_cli.terminal import print_json, print_table
 
 _WITHIN_H = 48
@@ -59,7 +60,7 @@ def print_model(model: Model, path: Path, as_json: bool) -> None:
     length = readable_duration(3600 * span_h)
     print(
         f"Model {model.id}, from {provenance.healthy.surveys} healthy records "
-        f"of {len(described.nodes)} node(s) over {length}."
+        f"of {counted(len(described.nodes), 'node')} over {length}."
     )
     print_table(
         ("mode (Hz)", "damping", "found in", "per kelvin", "wander", f"drop found in {_WITHIN_H} h"),

@@ -8,6 +8,7 @@ import msgspec
 from spanward.detect.tracking import match
 from spanward.times import HOUR_NS, readable
 from spanward.wire.messages import Jolt, Survey, SurveyedMode
+from spanward.words import counted
 from spanward_cloud.alarms import Finding
 
 _LASTS_NS = 24 * HOUR_NS
@@ -52,7 +53,7 @@ class ImpactWatch(msgspec.Struct):
         message = (
             f"Impact or earthquake at {readable(self.first_ns)}: inspect the structure. Node {jolts[0].node} "
             f"reached {jolts[0].peak_g:.2g} g on its {jolts[0].axis} axis, {jolts[0].over_usual:.0f} times as hard as "
-            f"the heaviest traffic, and {len(jolts)} node(s) felt it. {self._comparison()}"
+            f"the heaviest traffic, and {counted(len(jolts), 'node')} felt it. {self._comparison()}"
         )
         if self.blows > 1:
             message += f" There have been {self.blows} blows, the last at {readable(self.last_ns)}."
@@ -79,4 +80,4 @@ class ImpactWatch(msgspec.Struct):
         listed = ", ".join(f"{was_hz:.3g} Hz {change:+.1%}" for was_hz, change in changes)
         moved = any(abs(change) >= _CHANGED for _, change in changes)
         outcome = "have changed" if moved else f"are within {_CHANGED:.0%} of before"
-        return f"Over {len(self.after)} record(s) since, the lowest modes {outcome}: {listed}."
+        return f"Over {counted(len(self.after), 'record')} since, the lowest modes {outcome}: {listed}."

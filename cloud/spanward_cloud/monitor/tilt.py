@@ -10,6 +10,7 @@ from spanward.detect.evidence import FEWEST_RECORDS
 from spanward.detect.sensors.usual import UsualChannel, UsualNode
 from spanward.times import HOUR_NS, readable
 from spanward.wire.messages import NodeHealth, Survey
+from spanward.words import counted
 from spanward_cloud.alarms import Finding
 
 LEAST_DEG = 0.05
@@ -61,7 +62,8 @@ class TiltWatch(msgspec.Struct):
             nodes = tuple(dict.fromkeys(name for over, name, _, _ in tilts if over >= 1))
             message = (
                 f"The deck leans: inspect its supports. Node {node} has tilted {leans[-1].degrees:+.2f}° along its "
-                f"{axis} axis, after temperature, since {readable(since_ns)}. {len(nodes)} node(s) show it."
+                f"{axis} axis, after temperature, since {readable(since_ns)}. "
+                f"It shows at {counted(len(nodes), 'node')}."
             )
             self.finding = Finding("tilt", nodes, message, since_ns, str(len(nodes)), tilts[0][0])
         elif tilts and tilts[0][0] < 0.5:

@@ -78,4 +78,5 @@ def _glitches(values: Floats, block: int) -> int:
     blocks = np.pad(values, (0, -len(values) % block), "reflect").reshape(-1, block)
     low, middle, high = np.quantile(blocks, [0.25, 0.5, 0.75], axis=1, keepdims=True)
     spread = np.maximum(high - low, np.vstack([(high - low)[1:], (high - low)[-1:]]))
-    return int(((np.abs(blocks - middle) > _WILD * spread) & (spread > 0)).ravel()[: len(values)].sum())
+    wild = ((np.abs(blocks - middle) > _WILD * spread) & (spread > 0)).ravel()
+    return int(wild[: len(values) - block // 2].sum())  # at the very end, a lorry has had no time to ring

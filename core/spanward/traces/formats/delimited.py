@@ -16,6 +16,7 @@ from spanward.traces.columns import NotARecording
 from spanward.traces.formats import Table
 from spanward.traces.formats.preamble import HEADER_LINES, SPACES, Header, find_header, with_tabs
 from spanward.traces.formats.source import Source
+from spanward.words import counted
 
 _HEAD_BYTES = 1 << 17
 _MISSING = ["", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "NULL", "null", "None"]
@@ -69,7 +70,7 @@ def _batches(
                 raise InputError(f"{broken[0]}, and many rows are like it. Give every row every cell.")
             yield batch
     if broken:
-        note(f"left out {len(broken)} incomplete row(s): {broken[0]}")
+        note(f"left out {counted(len(broken), 'incomplete row')}: {broken[0]}")
 
 
 class _Tabbed(io.RawIOBase):
