@@ -1,7 +1,7 @@
 """Live sites of 10, 100 and 1,000 three-axis nodes side by side, each with real mosquitto and both daemons.
 
-Every feature is on. Frames of a second are spread evenly over it, and each gets its receipt. A run is a whole number of
-surveys long. The benchmarks `gateway` and `cloud` share one, which is cached.
+Every feature is on. Frames of a second are spread evenly over it, and each gets its receipt. A run is one survey
+long, or in full three. The benchmarks `gateway` and `cloud` share one, which is cached.
 """
 
 import json
@@ -30,6 +30,7 @@ from spanward_sim.scenario import Scenario
 from spanward_sim.simulation import Simulation
 
 SEEDS = range(1500, 1505)
+SIZES = 10, 100, 1000
 RECORD_S = 600
 
 
@@ -88,7 +89,7 @@ class Site(ExitStack):
         return stored == self.frames and self.record.cursor("influxdb frames") == last
 
     def vitals(self):
-        """Memory and open files of each daemon, and the median time of a round of the console's queries."""
+        """Private memory and open files of each daemon, and the median time of a round of the console's queries."""
         name, rounds = next(iter(self.bridges)), []
         for _ in range(3):
             began_s = time.perf_counter()
@@ -98,11 +99,12 @@ class Site(ExitStack):
         found = {"query_ms": float(np.median(rounds))}
         for role in ("gateway", "cloud"):
             process = psutil.Process(self.processes[role].process.pid)
-            found |= {f"{role}_mb": process.memory_info().rss / 1e6, f"{role}_files": process.num_fds()}
+            memory = process.memory_info()  # a host may take back idle pages of libraries, which would hide growth
+            found |= {f"{role}_mb": (memory.rss - memory.shared) / 1e6, f"{role}_files": process.num_fds()}
         return found
 
 
-def stream(sites, seconds, speed, watch):
+def stream(sites, seconds, watch):
     """Structures begin up to a minute apart, and so do their surveys."""
     slots = sorted(
         ((5 * number + node + 0.5) / site.nodes, site.nodes, name, node, number * 37 % 60, site)
@@ -114,7 +116,7 @@ def stream(sites, seconds, speed, watch):
     for second in range(seconds + 60):
         for phase, _, name, node, delay_s, site in slots:
             if 0 <= second - delay_s < seconds:
-                if (early_s := began_s + (second + phase) / speed - time.monotonic()) > 0:
+                if (early_s := began_s + second + phase - time.monotonic()) > 0:
                     time.sleep(early_s)
                 site.publish(name, node, second - delay_s, start_ns)
         watch(second)
@@ -167,8 +169,7 @@ def measured(full):
 
 
 def _measure(full):
-    """The full run is half an hour in real time. The quick one is ten minutes at twice that, with 500 nodes."""
-    sizes, seconds, speed = ((10, 100, 1000), 3 * RECORD_S, 1) if full else ((10, 100, 500), RECORD_S, 2)
+    seconds = 3 * RECORD_S if full else RECORD_S
     bridges = [bridge_data(seed, seconds + RECORD_S) for seed in SEEDS]
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as running:
         folder = Path(scratch)
@@ -177,7 +178,7 @@ def _measure(full):
             (folder / kind).mkdir()
             found["assembly_us"][kind] = assembly_us(folder / kind, kind, bridges[0], records)
         influxdb = running.enter_context(InfluxDB(folder, 25_000_000))
-        sites = [running.enter_context(Site(folder / str(nodes), nodes, bridges, influxdb)) for nodes in sizes]
+        sites = [running.enter_context(Site(folder / str(nodes), nodes, bridges, influxdb)) for nodes in SIZES]
         everything = [influxdb, *(process for site in sites for process in site.processes.values())]
         before_s, vitals = {process: cpu_s(process) for process in everything}, {site.nodes: [] for site in sites}
 
@@ -186,7 +187,7 @@ def _measure(full):
                 site = sites[second // 30 % len(sites)]
                 vitals[site.nodes].append(site.vitals())
 
-        start_ns = stream(sites, seconds, speed, watch)
+        start_ns = stream(sites, seconds, watch)
         eventually(lambda: all(site.is_drained() for site in sites), 600)
         spent_us = {process: 1e6 * (cpu_s(process) - before_s[process]) for process in everything}
         found["influxdb_us"] = spent_us[influxdb] / sum(site.frames for site in sites)

@@ -231,9 +231,11 @@ class _Gateway:
             make_room(self._outbox, self._settings.outbox_mb * 1e6, self._settings.id)
         for committed in written:
             committed()
-        for name, (station, receipts, _) in self._structures.items():
-            for node, boot, sequence in receipts.due(station.pipeline, now_s):
-                self._nodes.publish(topics.receipt(name, node), frames.encode_receipt(boot, sequence))
+        self._nodes.publish_many(
+            (topics.receipt(name, node), frames.encode_receipt(boot, sequence))
+            for name, (station, receipts, _) in self._structures.items()
+            for node, boot, sequence in receipts.due(station.pipeline, now_s)
+        )
 
     def _lack_of_room(self) -> str | None:
         """Even freeing a parcel takes room, so intake stops before the disk is quite full."""

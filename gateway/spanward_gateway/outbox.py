@@ -20,7 +20,7 @@ MIGRATIONS = [
     CREATE TABLE checkpoints (structure TEXT PRIMARY KEY, body BLOB NOT NULL);
     -- Frames as they came since the checkpoint, and whether all up to here had gone into reports and packs.
     CREATE TABLE journal (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        id INTEGER PRIMARY KEY,
         structure TEXT NOT NULL, reported INTEGER NOT NULL, packed INTEGER NOT NULL, frames BLOB NOT NULL
     );
     CREATE INDEX journal_by_structure ON journal (structure, id);

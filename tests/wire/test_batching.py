@@ -1,4 +1,4 @@
-"""The batching client gives the messages that paho itself gives, however the stream is cut."""
+"""The batching client reads and writes as paho itself does, however the stream is cut."""
 
 import socket
 
@@ -81,6 +81,18 @@ def test_any_stream_gives_what_paho_gives_in_the_same_order(protocol, sent, powe
         assert (ours.read(stream, step), paho.read(stream, step)) == (None, None)
         assert ours.messages == paho.messages
         assert len(ours.messages) == sum(map(bool, sent))
+
+
+@given(st.sampled_from([mqtt.MQTTv311, mqtt.MQTTv5]), st.lists(messages, min_size=1, max_size=4))
+def test_a_batch_is_written_as_paho_writes_its_messages(protocol, sent):
+    batch = [(topic, bytes(size)) for topic, size, *_ in sent]
+    with Reader(BatchingClient, protocol) as ours, Reader(mqtt.Client, protocol) as paho:
+        ours.client.publish_plain([("too early", b"")])
+        ours.client.is_connected = lambda: True
+        ours.client.publish_plain(batch)
+        for message in batch:
+            paho.client.publish(*message)
+        assert ours.broker.recv(1 << 20) == paho.broker.recv(1 << 20)
 
 
 def test_half_a_message_from_a_lost_connection_is_forgotten():

@@ -1,4 +1,4 @@
-"""paho's client, reading in batches.
+"""paho's client, reading and writing in batches.
 
 paho spends nearly as long on reading a frame as the gateway on judging it. So the socket is read in large pieces, and
 plain messages are taken straight from them: those at QoS 0 with no flag and no property, which ask for no answer.
@@ -6,7 +6,7 @@ paho gets every other packet, in its turn.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import paho.mqtt.client as mqtt
@@ -27,6 +27,17 @@ class BatchingClient(mqtt.Client):
     _owed = 0  # bytes of the packet that paho is reading
     _reads_left = 0
     _waiting = False  # for the socket: nothing that has been read can be used yet
+
+    def publish_plain(self, messages: Iterable[tuple[str, bytes]]) -> None:
+        """Topics and payloads, in one write. As at QoS 0, they are lost without a connection."""
+        stream, properties = bytearray(), bytes(self.protocol == mqtt.MQTTv5)
+        for topic, payload in messages:
+            body = len(name := topic.encode()).to_bytes(2) + name + properties + payload
+            stream.append(_PLAIN_PUBLISH)
+            self._pack_remaining_length(stream, len(body))
+            stream += body
+        if stream and self.is_connected():
+            self._packet_queue(0, stream, 0, 0)
 
     def loop_read(self, max_packets: int = 1) -> MQTTErrorCode:
         if self.socket() is not self._channel:

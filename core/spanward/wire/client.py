@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import paho.mqtt.client as mqtt
@@ -128,6 +128,10 @@ class Link:
         if qos:
             self._published[sent.mid] = topic
         return sent
+
+    def publish_many(self, messages: Iterable[tuple[str, bytes]]) -> None:
+        """Topics and payloads, at QoS 0."""
+        self._client.publish_plain(messages)
 
     def _on_connect(self, client: mqtt.Client, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
         if reason in ("Not authorized", "Bad user name or password"):
