@@ -133,4 +133,5 @@ class Pipeline:
         return result
 
     def _surveys(self, intervals: list[Interval]) -> list[Event]:
+        """It empties the list, so that each survey can let go of its interval before memory peaks."""
         return [self.state.roll_call.joined(survey(intervals.pop(0), self._usual)[0]) for _ in range(len(intervals))]
