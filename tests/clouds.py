@@ -5,7 +5,7 @@ import time
 import urllib.error
 import urllib.request
 
-from parcels import ingest, report, samples
+from parcels import ingest, report, samples, status
 from spanward.edge.pipeline import Pipeline
 from spanward.replaying import events_of
 from spanward.settings import Structure
@@ -16,36 +16,55 @@ from spanward_cloud.models.cache import ModelCache
 from spanward_cloud.settings import CloudSettings
 from spanward_cloud.status.snapshot import StatusSnapshot
 
-ONE = (Structure("a"),)
+AGES_S = 1e10  # With this `fresh_s`, simulated data of 2025 is still fresh.
+ONE = (Structure("a", fresh_s=AGES_S),)
 
 
 class Cloud:
-    def __init__(self, folder, model=None, structures=ONE):
+    def __init__(self, folder, model=None, structures=ONE, now_ns=None):
+        """Its wall clock is `now_ns`, or else the real one, plus the ticks."""
+        self._start_ns = now_ns
         self.database, self.snapshot, self.model = Database(folder), StatusSnapshot(), model
-        self.ingest = ingest(self.database, model, structures)
+        self.ingest = ingest(self.database, model, structures, now_ns or time.time_ns())
         self.now_s, self._number = 0.0, time.time_ns() // 1000
         self.tick()
 
-    def send(self, events=(), heard_ns=None, structure="a", learning=False, gateway="g"):
+    @property
+    def now_ns(self):
+        return (self._start_ns or time.time_ns()) + round(self.now_s * 1e9)
+
+    def status(self, structure="a"):
+        return next(shown.status for shown in self.snapshot.everything() if shown.structure.id == structure)
+
+    def gateway(self, name="g", **fields):
+        """A gateway's status. By default the next is not due for ages."""
+        self.ingest.take([status(name, **{"every_s": AGES_S} | fields)], self.now_s, self.now_ns)
+        return self.tick()
+
+    def send(self, events=(), heard_ns=None, structure="a", learning=False, gateway="g", outbox=7):
         self._number += 1
         model = None if learning else self.model
-        parcel = report(self._number, events, heard_ns, model=model, structure=structure, gateway=gateway)
-        self.ingest.take([parcel], self.now_s, time.time_ns())
+        parcel = report(
+            self._number, events, heard_ns, model=model, structure=structure, gateway=gateway, outbox=outbox
+        )
+        self.ingest.take([parcel], self.now_s, self.now_ns)
         return self.tick()
 
     def stream(self, traces, structure="a", raw=(), learning=False):
         """Raw data goes up for the nodes in `raw`."""
         traces = list(traces)
         for frame in Framer(self._number % 2**32).frames(trace for trace in traces if trace.node in raw):
-            self.ingest.take([samples([frame], structure=structure)], self.now_s, time.time_ns())
+            self.ingest.take([samples([frame], structure=structure)], self.now_s, self.now_ns)
         events = list(events_of(traces, Pipeline(None if learning else self.model)))
         self.send(events, {trace.node: trace.end_ns for trace in traces}, structure, learning)
         return events
 
     def tick(self, later_s=0.0, problem=None):
         self.now_s += later_s
-        self.ingest.tick(problem, self.now_s, time.time_ns() + round(self.now_s * 1e9))
-        self.snapshot.renew(self.ingest.monitors.values(), self.ingest.links, self.database.cases.live(), self.now_s)
+        self.ingest.tick(problem, self.now_s, self.now_ns)
+        fleet = self.ingest.fleet
+        statuses = fleet.statuses(self.database.cases.live(), self.now_s, self.now_ns)
+        self.snapshot.renew(statuses, fleet.gateways.statuses(self.now_s))
         return self.database.cases.live()
 
     def console(self, **settings):

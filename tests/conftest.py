@@ -70,3 +70,9 @@ def browser():
     program = services.program("chromium", "chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
+
+
+@pytest.fixture
+def webhook():
+    with services.Webhook() as server:
+        yield server

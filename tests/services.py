@@ -7,11 +7,13 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 import unittest
 import urllib.parse
 import urllib.request
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 
@@ -183,6 +185,39 @@ class S3(Process):
         eventually(lambda: store.create_dir("bridges") is None)
 
 
+class Webhook(ThreadingHTTPServer):
+    """It takes notifications, noting the path of each, and counts heartbeats."""
+
+    def __init__(self):
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(handler):
+                message = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
+                self.messages += [message | {"path": handler.path}] * self.working
+                handler.answer()
+
+            def do_GET(handler):
+                self.heartbeats += self.working
+                handler.answer()
+
+            def answer(handler):
+                handler.send_response(200 if self.working else 503)
+                handler.end_headers()
+
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.messages, self.heartbeats, self.working = [], 0, True
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def titles(self, path):
+        return [message["title"] for message in self.messages if message["path"] == path]
+
+
 # A gateway as the base install has it.
 WITHOUT_EXTRAS = (
     "-c",
@@ -191,7 +226,8 @@ WITHOUT_EXTRAS = (
 
 
 class Site:
-    def __init__(self, folder, mosquitto, more="", structure="viaduct"):
+    def __init__(self, folder, mosquitto, more="", structure="viaduct", settings="fresh_s = 1e10"):
+        """The default `settings` let simulated data of 2025 count as fresh."""
         self.structure = structure
         port = free_port()
         self.console, self.model, self.config = (f"http://127.0.0.1:{port}", folder / "model", folder / "site.toml")
@@ -205,6 +241,7 @@ class Site:
             id = "{structure}"
             name = "<i>North</i> & south"
             model = "model"
+            {settings}
         """)
         self.cloud, self.gateway = (Daemon("cloud", self.config), Daemon("gateway", self.config, WITHOUT_EXTRAS))
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from spanward.errors import InputError
 from spanward.settings import Broker
-from spanward.wire import topics, users
+from spanward.wire import signing, topics, users
 from spanward.wire.client import Link
 from spanward_cli.config import Config
 
@@ -42,6 +42,10 @@ def check_up(config: Config, notify: bool) -> Iterator[Check]:
             if settings
             else Check(name, None, f"{name.lower()} is not set in [cloud]")
         )
+    if (config.cloud_dir / "record.sqlite").exists():
+        yield _check("Signing key", partial(_try_signing_key, config))
+    if config.cloud.heartbeat:
+        yield _check("Heartbeat", partial(_try_heartbeat, config, notify))
     for number in range(len(config.cloud.notify)):
         yield _check(f"Notification {number + 1}", partial(_try_notification, config, number, notify))
 
@@ -120,10 +124,31 @@ def _try_grafana(config: Config) -> str:
     return "made, found and deleted an annotation; it has the dashboards and reaches InfluxDB"
 
 
+def _try_signing_key(config: Config) -> str:
+    private, public = config.cloud_dir / signing.PRIVATE_NAME, config.data_dir / signing.PUBLIC_NAME
+    signing.refuse_if_lost(private, public)
+    if not private.exists():
+        return "the cloud will make one when it starts"
+    trusted = config.gateway.cloud_key_file or public
+    signing.verify(trusted, "doctor", signing.sign(signing.load_key(private), "doctor", 0, b""))
+    return f"what the cloud signs is accepted with {trusted}"
+
+
+def _try_heartbeat(config: Config, send: bool) -> str:
+    from spanward_cloud.feeds.heartbeat import HeartbeatFeed
+    from spanward_cloud.status.snapshot import StatusSnapshot
+
+    assert config.cloud.heartbeat
+    feed = HeartbeatFeed(config.cloud.heartbeat, StatusSnapshot())
+    if send:
+        feed.call()
+    return "it took a call" if send else "the url is well formed; --notify calls it"
+
+
 def _try_notification(config: Config, number: int, send: bool) -> str:
     from spanward_cloud.feeds.notify import Notifier
 
-    notifier = Notifier(config.cloud.notify[number], {}, None)
+    notifier = Notifier(config.cloud.notify[number], None)
     if send and not notifier.send("Spanward: a test", "Alarms will reach this address."):
         raise InputError(f"{notifier.name} did not take a test: check the url with `apprise -vv -b test URL`")
     return f"{notifier.name} took a test" if send else f"the {notifier.name} url is well formed; --notify sends a test"

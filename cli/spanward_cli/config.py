@@ -45,10 +45,6 @@ class Config(Settings, frozen=True):
             raise InputError(f"no structure has cloud '{self.cloud.id}'. Set id in [cloud] to one of: {names}")
         return served
 
-    def structure(self, name: str) -> Structure:
-        """What the config says of a structure, which may be nothing."""
-        return next((structure for structure in self.structures if structure.id == name), Structure(name))
-
     def served_by(self, gateway: str) -> list[str]:
         """The ids of a gateway's structures. If no structure names a gateway, there are none, and it serves all."""
         if not is_id(gateway):

@@ -24,21 +24,24 @@ from spanward_cli.commands import (
     inspect,
     model,
     modes,
+    node,
     reanalyse,
     rebuild,
     replay,
     report,
     restore,
     sim,
+    structure,
     sweep,
     train,
     user,
+    verify,
 )
 
 _COMMANDS = (
     demo, inspect, modes, commission, train, evaluate, compare, sweep, replay, firmware,
-    init, sim, gateway, cloud, doctor, user, grafana, model, report, export, fetch, reanalyse,
-    backup, restore, rebuild,
+    init, sim, gateway, cloud, doctor, structure, node, user, grafana, model, report, export, fetch, reanalyse,
+    backup, restore, verify, rebuild,
 )  # fmt: skip
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _CLOUD_EXTRA = {
@@ -81,6 +84,8 @@ def main() -> None:
         problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except sqlite3.OperationalError as error:
         problem = f"the data folder cannot be written ({error}). Check its disk and permissions."
+    except sqlite3.DatabaseError as error:
+        problem = f"the database is damaged ({error}). `spanward verify --repair` saves what can be read."
     except ModuleNotFoundError as error:
         if (extra := _EXTRAS.get(error.name or "")) is None:
             raise

@@ -43,6 +43,7 @@ HealthyStates = Annotated[
 ModelOut = Annotated[Path, typer.Option("--out", help="The model file to write.", dir_okay=False)]
 ConfigFile = Annotated[Path | None, typer.Option("--config", help="The site's TOML file.")]
 ReportFile = Annotated[Path | None, typer.Option("--report", help="Write a self-contained HTML page.", dir_okay=False)]
+Why = Annotated[str, typer.Option(help="Why, for the audit trail.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Since = Annotated[
     str | None,

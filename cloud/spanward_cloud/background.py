@@ -21,7 +21,9 @@ class Outage(OSError):
 
 
 @contextmanager
-def in_background(steps: Mapping[str, Step], folder: Path, problems: dict[str, str]) -> Iterator[None]:
+def in_background(
+    steps: Mapping[str, Step], folder: Path, problems: dict[str, str], on_error: Callable[[Exception], None]
+) -> Iterator[None]:
     """Repeat each step in a thread of its own while the block runs. `problems` shows which are failing, and why."""
     stop = threading.Event()
 
@@ -32,6 +34,7 @@ def in_background(steps: Mapping[str, Step], folder: Path, problems: dict[str, s
                 try:
                     busy = steps[name](database)
                 except Exception as error:  # A thread that died would fail in silence.
+                    on_error(error)
                     if problems.get(name) != str(error):
                         log.warning("%s: %s; retrying", name, error, exc_info=not isinstance(error, Outage))
                     problems[name] = str(error)

@@ -4,7 +4,7 @@ import math
 import shutil
 import time
 
-from spanward.times import DAY_NS, HOUR_NS
+from spanward.times import DAY_NS, HOUR_NS, SECOND_NS
 from spanward_cloud.archive import parquet_files, upkeep
 from spanward_cloud.database.database import Database
 from spanward_cloud.settings import Archive
@@ -13,6 +13,7 @@ from spanward_cloud.status.snapshot import StatusSnapshot
 _ROLL_S = 600.0
 _UPKEEP_S = 600.0
 _TREND_NS = 7 * DAY_NS
+_AT_HAND_NS = 31 * DAY_NS
 _LEAST_FREE_BYTES = 1 << 30
 
 
@@ -47,6 +48,31 @@ class ArchiveUpkeep:
         busy = upkeep.merge(database, now_ns) or bool(keep_days and upkeep.expire(database, keep_days, now_ns))
         self._due_s = time.monotonic() + _UPKEEP_S * (not busy)
         return busy
+
+
+class ResultsUpkeep:
+    """Once a day, it moves the results that are over a month old to day files, and lets the oldest of those expire."""
+
+    def __init__(self, settings: Archive) -> None:
+        self._keep_days = settings.keep_results_days
+        self._due_s = -math.inf
+        self._waiting: list[str] = []
+
+    def step(self, database: Database, now_ns: int | None = None) -> bool:
+        if not self._waiting and time.monotonic() >= self._due_s:
+            self._waiting, self._due_s = database.structures(), time.monotonic() + DAY_NS / SECOND_NS
+        if not self._waiting:
+            return False
+        structure, now_ns = self._waiting[-1], now_ns or time.time_ns()
+        # The month counts back from the structure's own present, since its monitor rests on the last days of that.
+        if database.day_files.file_away(structure, min(database.intervals.present_ns(structure), now_ns) - _AT_HAND_NS):
+            return True
+        if self._keep_days:
+            database.day_files.expire(
+                structure, now_ns - round(self._keep_days * DAY_NS), database.wanted(structure, -1)
+            )
+        self._waiting.pop()
+        return True
 
 
 class DiskWatch:

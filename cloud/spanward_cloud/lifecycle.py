@@ -90,6 +90,11 @@ class Case(msgspec.Struct, frozen=True):
         return not self.seen and self.stage in (Stage.RAISED, Stage.CLEARED)
 
     @property
+    def darkens_all(self) -> bool:
+        """Whether it is about the cloud's own link, without which no structure is watched."""
+        return (self.alarm.structure, self.alarm.cause) == (CLOUD_ITSELF, "link")
+
+    @property
     def is_over(self) -> bool:
         return self.stage is Stage.CLOSED and self.alarm.cleared_ns is not None
 

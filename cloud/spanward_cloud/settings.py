@@ -37,13 +37,12 @@ class Influx(Service, frozen=True):
     database: Id = "spanward"
 
 
-class Notify(Settings, frozen=True):
-    url: str | None = None  # An Apprise URL.
+class Address(Settings, frozen=True):
+    """A URL, which may hold a secret."""
+
+    url: str | None = None
     url_env: str | None = None
     url_file: Path | None = None
-    kinds: tuple[Kind, ...] = get_args(Kind)
-    structures: tuple[Id, ...] = ()  # Empty means all structures.
-    repeat_min: Annotated[float, Meta(ge=0, le=1e6)] = 60.0  # 0 means that a notification is never repeated.
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.url, self.url_env, self.url_file))) != 1:
@@ -51,6 +50,18 @@ class Notify(Settings, frozen=True):
 
     def address(self) -> str:
         return read_secret(self.url_file, self.url_env) or self.url or ""
+
+
+class Notify(Address, frozen=True):
+    """Its URL is one of Apprise's."""
+
+    kinds: tuple[Kind, ...] = get_args(Kind)
+    structures: tuple[Id, ...] = ()  # Empty means all structures.
+    repeat_min: Annotated[float, Meta(ge=0, le=1e6)] = 60.0  # 0 means that a notification is never repeated.
+
+
+class Heartbeat(Address, frozen=True):
+    every_s: Annotated[float, Meta(ge=0.1, le=86_400)] = 60.0
 
 
 class Training(Settings, frozen=True):
@@ -73,6 +84,7 @@ class Archive(Settings, frozen=True):
     endpoint: str | None = None  # None means Amazon's.
     region: Id = "us-east-1"
     keep_days: Annotated[float, Meta(ge=30, le=1e5)] | None = None  # None means for ever.
+    keep_results_days: Annotated[float, Meta(ge=60, le=1e5)] | None = None  # Likewise.
     warn_days: Annotated[float, Meta(ge=1, le=1e4)] = 30.0
 
     def __post_init__(self) -> None:
@@ -103,6 +115,7 @@ class CloudSettings(Settings, frozen=True):
     influxdb: Influx | None = None
     grafana: Service | None = None
     notify: tuple[Notify, ...] = ()
+    heartbeat: Heartbeat | None = None
     training: Training = Training()
     archive: Archive = Archive()
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from spanward.edge.analysis import analyse
-from spanward.edge.intervals import intervals_of
+from spanward.edge.collector import intervals_of
 from spanward.errors import InputError
 from spanward.modal.identify import SHORTEST_S, Identification
 from spanward.modal.recurring import recurring_modes

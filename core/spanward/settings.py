@@ -13,6 +13,7 @@ from spanward.names import Id
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 Host = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_.:-]{1,253}\Z")]
+FRESH_S = 1800.0  # Green needs judged data that is no older, beyond its node's duty cycle.
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -65,6 +66,9 @@ class Structure(Settings, frozen=True):
     model: Path | None = None
     nodes: tuple[Id, ...] = ()
     silence_s: Positive = 120.0
+    fresh_s: Positive = FRESH_S
+    every_min: Annotated[float, msgspec.Meta(ge=0, le=1e5)] = 0.0  # From one record to the next. 0 learns it.
+    tell_after_h: Positive = 24.0
     spans_m: tuple[Positive, ...] = ()
     positions_m: dict[Id, Annotated[float, msgspec.Meta(ge=0, le=1e6)]] = {}  # each node's place along the deck
     latitude: Annotated[float, msgspec.Meta(ge=-90, le=90)] | None = None

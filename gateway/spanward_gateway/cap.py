@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from spanward.errors import InputError
 from spanward.times import readable
 from spanward.wire.frames import Frame, runs
 from spanward.wire.messages import Gap, Report, encode, encode_report
@@ -29,7 +30,12 @@ def make_room(outbox: Outbox, cap_bytes: float, gateway: str) -> None:
         return
     lost: dict[str, dict[str, list[Gap]]] = defaultdict(lambda: defaultdict(list))
     while outbox.size_bytes > _DOWN_TO * cap_bytes and (dropped := outbox.drop_oldest(Priority.SAMPLES)):
-        for gap in _gaps(unpack(dropped[1])):
+        try:
+            frames = unpack(dropped[1])
+        except InputError as error:  # The cloud finds the gap itself, from what it holds.
+            outbox.note_damage(f"{dropped[0]}: a pack that the full outbox gave up was damaged: {error}")
+            continue
+        for gap in _gaps(frames):
             node_gaps = lost[dropped[0]][gap.node]
             if node_gaps and abs(gap.start_ns - node_gaps[-1].end_ns) < 1e7:
                 previous = node_gaps.pop()

@@ -3,57 +3,67 @@
 import gc
 import logging
 import math
+import secrets
 import shutil
 import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from spanward.edge.sequences import Place
 from spanward.errors import InputError
 from spanward.files import RESERVE_BYTES, locked
 from spanward.model import model_file
+from spanward.salvage import despite_damage, salvage, set_aside
 from spanward.settings import Broker
 from spanward.watchdog import Watchdog
 from spanward.wire import frames, messages, topics, users
 from spanward.wire.client import Link, Received
-from spanward.wire.messages import GatewayStatus, Served, encode
+from spanward.wire.messages import LONGEST_PROBLEM, GatewayStatus, encode
 from spanward.wire.refusals import Refusals
 from spanward_gateway.cap import make_room
 from spanward_gateway.json_nodes import JsonNodes
 from spanward_gateway.models import SignedModels
 from spanward_gateway.outbox import Outbox
-from spanward_gateway.receipts import Receipts
 from spanward_gateway.settings import GatewaySettings
-from spanward_gateway.stream import StructureStream
+from spanward_gateway.structures import Assignment, Structures
 from spanward_gateway.throttle import Throttle
-from spanward_gateway.uplink import Uplink
 
 log = logging.getLogger(__name__)
 
 MAX_NODES_IN_ALL = 20_000
 _COMMIT_S = 1.0
+_TIDY_S = 5.0
+_PROCESS = secrets.randbits(60)
 _BACKLOG_BYTES = 1 << 20
 _IDLE_S, _HURRIED_S = 0.15, 0.02
 _GATHER_S = 0.12
 
 
-class _Structure(NamedTuple):
-    stream: StructureStream
-    receipts: Receipts
-    uplink: Uplink
-
-
 def run_gateway(
-    settings: GatewaySettings, broker: Broker, served: Sequence[str], folder: Path, key: Path, stop: threading.Event
+    settings: GatewaySettings, broker: Broker, assignment: Assignment, folder: Path, key: Path, stop: threading.Event
 ) -> None:
-    """Run until `stop` is set. If `served` is empty, the gateway serves every structure on the broker."""
-    with locked(folder), closing(Outbox(folder / "outbox.sqlite")) as outbox:
-        _Gateway(settings, broker, served, folder, outbox, SignedModels(folder / "models", key)).run(stop)
+    """Run until `stop` is set."""
+    path = folder / "outbox.sqlite"
+
+    def run(damage: str | None) -> None:
+        with closing(Outbox(path)) as outbox:
+            if damage:
+                with outbox.transaction():
+                    outbox.note_damage(damage)
+            _Gateway(settings, broker, assignment, folder, outbox, SignedModels(folder / "models", key)).run(stop)
+
+    with locked(folder):
+        despite_damage(path, run, _mend)
+
+
+def _mend(path: Path) -> str:
+    try:
+        return salvage(path)
+    except sqlite3.DatabaseError:
+        return set_aside(path)
 
 
 class _Gateway:
@@ -73,27 +83,28 @@ class _Gateway:
         self,
         settings: GatewaySettings,
         broker: Broker,
-        served: Sequence[str],
+        assignment: Assignment,
         folder: Path,
         outbox: Outbox,
         models: SignedModels,
     ) -> None:
         self._settings = settings
-        self._served = frozenset(served)
+        self._assignment = assignment
         self._folder = folder
         self._outbox = outbox
         self._models = models
         self._refusals = Refusals()
         self._throttle = Throttle(settings.node_kb_per_s)
-        self._structures: dict[str, _Structure] = {}
-        self._frame_count = self._node_count = self._connections = 0
+        self._structures = Structures(settings, assignment, outbox, models, self._send_parcel)
+        self._frame_count = self._connections = 0
         self._problem: str | None = None  # What is wrong with the disk, if anything.
         self._from_cloud: deque[Received] = deque()
         self._pending_acks: list[tuple[str, list[int]]] = []
         self._hurried = False
-        self._committed_s = self._status_s = self._hurried_until_s = -math.inf
+        self._committed_s = self._status_s = self._hurried_until_s = self._tidied_s = -math.inf
         self._json_nodes = [JsonNodes(source) for source in settings.json]
-        patterns = served or ("+",)
+        patterns = [*assignment.listed] if assignment.is_exclusive else ["+"]
+        draining = [name for name in self._structures.by_name if not assignment.includes(name)]
         self._nodes = Link(
             broker,
             users.intake(settings.id),
@@ -106,12 +117,11 @@ class _Gateway:
         self._cloud = Link(
             settings.uplink or broker,
             users.uplink(settings.id),
-            [topic(structure) for structure in patterns for topic in (topics.ack, topics.wanted, topics.model)],
+            [topic(structure) for structure in patterns for topic in (topics.ack, topics.wanted, topics.model)]
+            + [*map(topics.ack, draining)],
             largest_bytes=model_file.LARGEST_BYTES + 1000,
             will=Received(topics.status(settings.id), encode(GatewayStatus(online=False))),
         )
-        for structure in (*outbox.structures(), *served):
-            self._structure(structure)
 
     def run(self, stop: threading.Event) -> None:
         watchdog = Watchdog()
@@ -153,6 +163,9 @@ class _Gateway:
             if now_s - self._committed_s >= _COMMIT_S or self._hurried:
                 self._commit(now_s)
                 self._set_problem(self._disk_space_problem())
+            if now_s - self._tidied_s >= _TIDY_S:
+                self._tidied_s = now_s
+                self._structures.forget_idle(now_s)
         except (OSError, sqlite3.OperationalError) as error:
             self._set_problem(f"the disk cannot be written ({error})")
         if self._cloud.ready.is_set():
@@ -172,16 +185,16 @@ class _Gateway:
         self._take(name, frame, message.payload, now_s)
 
     def _take(self, name: str, frame: frames.Frame, payload: bytes, now_s: float) -> None:
-        if self._served and name not in self._served:  # The broker remembers an earlier config's subscriptions.
+        if not self._assignment.includes(name):  # The broker remembers an earlier config's subscriptions.
             return
-        stream, receipts, _ = self._structure(name)
+        stream, receipts, _ = self._structures.require(name)
         is_new = frame.trace.node not in stream.pipeline.nodes
-        if is_new and self._node_count >= MAX_NODES_IN_ALL:
+        if is_new and self._structures.node_count >= MAX_NODES_IN_ALL:
             raise InputError(f"a gateway can serve at most {MAX_NODES_IN_ALL} nodes")
         place = stream.take(frame, payload)
-        if place is Place.NEXT:
+        if place in (Place.NEXT, Place.LATE):
             self._frame_count += 1
-            self._node_count += is_new
+            self._structures.node_count += is_new
             self._hurried |= stream.is_urgent
         if frame.held and place is not Place.EARLY:
             receipts.owe(frame, frame.sequence if place is Place.NEXT else stream.pipeline.last_sequence(frame), now_s)
@@ -192,19 +205,19 @@ class _Gateway:
         name = topic.ids[0]
         if topic.leaf == "ack":
             ack = messages.decode_ack(message.payload)
-            if name in self._structures and not ack.numbers:
-                self._structures[name].uplink.start_over()
-            elif name in self._structures and ack.outbox_id == self._outbox.id:
+            if (structure := self._structures.by_name.get(name)) and not ack.numbers:
+                structure.uplink.start_over()
+            elif structure and ack.outbox_id == self._outbox.id:
                 self._pending_acks.append((name, ack.numbers))
-        elif not message.payload:  # An empty message only clears what the broker retains.
+        elif not (message.payload and self._assignment.includes(name)):  # An empty message clears what is retained.
             return
         elif topic.leaf == "wanted":
-            stream = self._structure(name).stream
+            stream = self._structures.require(name).stream
             stream.wanted_ns = messages.decode_wanted(message.payload).periods_ns
             with self._outbox.transaction():
                 self._outbox.release(name, stream.wanted_ns)
         else:
-            pipeline = self._structure(name).stream.pipeline
+            pipeline = self._structures.require(name).stream.pipeline
             self._commit(now_s, everything=True)  # What the old model found is reported under its name.
             model = self._models.accept(name, message.payload)
             if pipeline.model is None or pipeline.model.id != model.id:
@@ -219,18 +232,8 @@ class _Gateway:
             for name, numbers in acknowledged:
                 self._outbox.free(name, numbers)
         for name, numbers in acknowledged:
-            self._structures[name].uplink.acknowledged(numbers, now_s)
-
-    def _structure(self, name: str) -> _Structure:
-        if name not in self._structures:
-            if len(self._structures) == messages.MAX_STRUCTURES:
-                raise InputError(f"a gateway can serve at most {messages.MAX_STRUCTURES} structures")
-            model = self._models.load(name)
-            stream = StructureStream(name, self._settings, self._outbox, model)
-            self._structures[name] = _Structure(stream, Receipts(), Uplink(name, self._outbox, self._send_parcel))
-            self._node_count += len(stream.pipeline.nodes)
-            log.info("%s: %s", name, f"running model {model.id}" if model else "learning (no model yet)")
-        return self._structures[name]
+            if structure := self._structures.by_name.get(name):
+                structure.uplink.acknowledged(numbers, now_s)
 
     def _commit(self, now_s: float, everything: bool = False) -> None:
         if self._hurried or self._outbox.backlog_bytes > _BACKLOG_BYTES:  # Each round trip now holds something up.
@@ -242,13 +245,13 @@ class _Gateway:
             with suppress(InputError):  # It has met a limit, which the node's next frame will meet too.
                 self._take(name, frame, frames.encode_frame(frame), now_s)
         with self._outbox.transaction():
-            on_commit = [structure.stream.write(now_s, everything) for structure in self._structures.values()]
+            on_commit = [structure.stream.write(now_s, everything) for structure in self._structures]
             make_room(self._outbox, self._settings.outbox_mb * 1e6, self._settings.id)
         for callback in on_commit:
             callback()
         self._nodes.publish_many(
             (topics.receipt(name, node), frames.encode_receipt(boot, sequence))
-            for name, (stream, receipts, _) in self._structures.items()
+            for name, (stream, receipts, _) in self._structures.by_name.items()
             for node, boot, sequence in receipts.due(stream.pipeline, now_s)
         )
 
@@ -272,16 +275,15 @@ class _Gateway:
     def _send(self, now_s: float) -> None:
         if self._connections != self._cloud.connections:
             self._connections, self._status_s = self._cloud.connections, -math.inf
-            for structure in self._structures.values():
+            for structure in self._structures:
                 structure.uplink.start_over()
-        # After a commit, every uplink is checked for overdue acknowledgements.
-        for name in list(
-            self._structures if self._committed_s == now_s else self._outbox.changed & self._structures.keys()
-        ):
-            self._structures[name].uplink.send_due(now_s)
-        if now_s - self._status_s >= self._settings.batch_seconds:
+        if now_s - self._status_s >= self._settings.batch_seconds:  # It goes first, since it tells our clock.
             self._publish_status(online=True)
             self._status_s = now_s
+        # After a commit, every uplink is checked for overdue acknowledgements.
+        by_name = self._structures.by_name
+        for name in list(by_name if self._committed_s == now_s else self._outbox.changed & by_name.keys()):
+            by_name[name].uplink.send_due(now_s)
 
     def _send_parcel(self, topic: str, payload: bytes, unanswered: bool) -> None:
         if unanswered:  # If the broker denies this topic, a message at QoS 1 puts that in the log.
@@ -289,18 +291,20 @@ class _Gateway:
         self._cloud.publish(topic, payload)
 
     def _publish_status(self, online: bool) -> None:
-        structures = {
-            name: Served(stream.pipeline.model_id, self._outbox.holds_from_ns(name))
-            for name, (stream, _, _) in self._structures.items()
-        }
         all_refusals = self._refusals, self._throttle.refusals, self._nodes.refusals, self._cloud.refusals
         problem = self._problem or self._nodes.problem
+        failures = (structure.stream.failure for structure in self._structures)
+        warnings = filter(None, (*self._models.refused.values(), *failures, self._outbox.recent_damage()))
         status = GatewayStatus(
             online,
-            structures,
+            self._structures.served(),
             self._frame_count,
             sum(refusals.total for refusals in all_refusals),
             self._outbox.backlog_bytes,
-            problem and problem[:500],
+            problem and problem[:LONGEST_PROBLEM],
+            warning="; ".join(warnings)[:LONGEST_PROBLEM] or None,
+            clock_ns=max(time.time_ns(), 0),
+            every_s=self._settings.batch_seconds,
+            process=_PROCESS,
         )
         self._cloud.publish(topics.status(self._settings.id), encode(status), retain=True)

@@ -4,8 +4,9 @@ The stated rate says when each node's next sample is due. A message's time stamp
 
 - A fine stamp that has come lately is a repeat, and its message is dropped.
 - A stamp close to the due time continues the frame under way. A fine stamp may be off by `jitter_s` and 5% of the
-  message's length, and then sets the time. A coarse one (in whole seconds, or the time of arrival) may be off by
-  `_COARSE_SLACK_NS`, and the count of samples keeps the time.
+  message's length, by less than a sample, or by the node's own jitter, and the due time follows such stamps slowly.
+  That jitter shows in the stamps that come early, which no lost sample can cause. A coarse stamp (in whole seconds, or
+  the time of arrival) may be off by `_COARSE_SLACK_NS`, and the count of samples keeps the time.
 - Any other stamp ends the frame and skips a sequence number, so that the pipeline reports a gap.
 
 A frame also ends once it holds a second of samples, or its node has been silent for a second.
@@ -28,13 +29,16 @@ from spanward.names import ID_RULE, is_id
 from spanward.recordings import Trace
 from spanward.recordings.channels import temperature_reading
 from spanward.times import SECOND_NS, from_iso
-from spanward.wire.frames import Frame
+from spanward.wire.frames import Frame, require_date
 from spanward_gateway.settings import JsonSettings
 
 _SCALE_G = 1e-7
 _MOST_SAMPLES = 30_000
 _MOST_NODES = 20_000
 _COARSE_SLACK_NS = 2 * SECOND_NS  # It allows for times of arrival, and for stamps in whole seconds.
+_MOST_JITTER_NS = 50_000_000
+_FOLLOWS_IN_NS = SECOND_NS // 5
+_JITTER_FADES_NS = 60 * SECOND_NS
 
 
 @dataclass
@@ -42,6 +46,7 @@ class _NodeBuffer:
     sequence: int = 0
     due_ns: int = 0  # When the next sample is due.
     stamps_ns: deque[int] = field(default_factory=lambda: deque(maxlen=200))
+    jitter_ns: float = 0.0
     # The frame under way.
     start_ns: int = 0
     pieces: list[Integers] = field(default_factory=list)
@@ -79,6 +84,7 @@ class JsonNodes:
             stamp_ns = (
                 _time_ns(_field(message, settings.time)) if settings.time else now_ns - self._length_ns(len(counts))
             )
+            require_date(stamp_ns)
             buffer = self._buffers.setdefault(key, _NodeBuffer())
             yield from ((key[0], frame) for frame in self._add(node, buffer, counts, stamp_ns))
             celsius = _field(message, settings.temperature, required=False) if settings.temperature else None
@@ -102,19 +108,30 @@ class JsonNodes:
         if not coarse and stamp_ns in buffer.stamps_ns:  # QoS 1 delivers some messages twice.
             return
         buffer.stamps_ns.append(stamp_ns)
-        slack_ns = (
-            _COARSE_SLACK_NS if coarse else self._settings.jitter_s * SECOND_NS + 0.05 * self._length_ns(len(counts))
-        )
-        if abs(stamp_ns - buffer.due_ns) > slack_ns:
+        if coarse and abs(stamp_ns - buffer.due_ns) <= _COARSE_SLACK_NS:
+            stamp_ns = buffer.due_ns
+        elif not coarse and self._is_jitter(buffer, stamp_ns - buffer.due_ns, len(counts)):
+            share = min(self._length_ns(len(counts)) / _FOLLOWS_IN_NS, 1)
+            stamp_ns = buffer.due_ns + round(share * (stamp_ns - buffer.due_ns))
+        else:
             if buffer.samples:
                 yield self._frame(node, buffer)
             buffer.sequence += buffer.due_ns > 0  # The skipped number makes the pipeline report a gap.
-        elif coarse:
-            stamp_ns = buffer.due_ns
         buffer.start_ns = buffer.start_ns if buffer.samples else stamp_ns
         buffer.pieces.append(counts)
         buffer.samples += len(counts)
         buffer.due_ns = stamp_ns + self._length_ns(len(counts))
+
+    def _is_jitter(self, buffer: _NodeBuffer, late_ns: int, samples: int) -> bool:
+        """Whether a stamp that is this late continues the stream. It also learns the node's jitter."""
+        length_ns = self._length_ns(samples)
+        buffer.jitter_ns *= math.exp(-length_ns / _JITTER_FADES_NS)
+        if -_MOST_JITTER_NS <= late_ns < 0:
+            buffer.jitter_ns = max(buffer.jitter_ns, -late_ns)
+        stated_ns = self._settings.jitter_s * SECOND_NS + 0.05 * length_ns
+        return abs(late_ns) <= max(
+            stated_ns, min(max(0.9 * self._length_ns(1), 1.5 * buffer.jitter_ns), _MOST_JITTER_NS)
+        )
 
     def _frame(self, node: str, buffer: _NodeBuffer) -> Frame:
         settings, counts = self._settings, np.concatenate(buffer.pieces)

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 class SignedModels:
     def __init__(self, folder: Path, cloud_key: Path) -> None:
+        self.refused: dict[str, str] = {}  # By structure, why the latest model that it was sent does not run.
         self._folder = folder
         self._cloud_key = cloud_key
         self._issued_ns: dict[str, int] = {}
@@ -33,6 +34,15 @@ class SignedModels:
         return model
 
     def accept(self, structure: str, payload: bytes) -> Model:
+        try:
+            model = self._verify_and_keep(structure, payload)
+        except InputError as error:
+            self.refused[structure] = f"{structure}: {error}"
+            raise
+        self.refused.pop(structure, None)
+        return model
+
+    def _verify_and_keep(self, structure: str, payload: bytes) -> Model:
         signed = verify(self._cloud_key, structure, payload)
         running_ns = self._issued_ns.get(structure, 0)
         if signed.issued_ns < running_ns:

@@ -6,22 +6,35 @@
   Once the outbox holds no earlier report, the name is left out, and the cloud does not wait.
 - `KEPT` samples are not sent unless `release` makes them `SAMPLES`.
 - Saving a checkpoint empties that structure's journal.
+- Parcels, checkpoints and the journal all carry checksums. What is found damaged is kept in the table `damage`.
 """
 
+import logging
 import secrets
 import time
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from spanward.names import is_id
 from spanward.sqlite import Migration, open_database
+from spanward.times import DAY_NS
 from spanward.wire.messages import Parcel
 from spanward_gateway import version_1
 
+log = logging.getLogger(__name__)
+
+_DAMAGE_SHOWN_NS = 7 * DAY_NS
+_DAMAGE_KEPT = 100
+_decode_frames = msgspec.msgpack.Decoder(list[bytes]).decode
+_NO_FRAMES = msgspec.msgpack.encode([])
+_NAMES = """SELECT CAST(name AS TEXT) FROM structures UNION SELECT CAST(structure AS TEXT) FROM parcels
+    UNION SELECT CAST(structure AS TEXT) FROM journal"""
 MIGRATIONS: list[Migration] = [
     """
     CREATE TABLE outbox (stream INTEGER NOT NULL, last_number INTEGER NOT NULL);
@@ -114,10 +127,28 @@ class Outbox:
         ).fetchone()[0]
 
     def structures(self) -> list[str]:
-        return [name for (name,) in self._execute("SELECT name FROM structures")]
+        return [name for (name,) in self._execute(_NAMES) if is_id(name)]
+
+    def forget(self, structure: str) -> bool:
+        """Forget a structure's analysis, unless it still has parcels to send. Returns whether it is gone."""
+        if any(self.waiting(structure, priority, 1) for priority in Priority):
+            return False
+        self._execute("DELETE FROM structures WHERE name = ?", (structure,))
+        for table in ("checkpoints", "journal"):
+            self._execute(f"DELETE FROM {table} WHERE structure = ?", (structure,))
+        return True
+
+    def note_damage(self, what: str, body: bytes = b"") -> None:
+        log.error("%s", what)
+        self._execute("INSERT INTO damage VALUES (NULL, ?, ?, ?)", (time.time_ns(), what, body))
+        self._execute("DELETE FROM damage WHERE id <= last_insert_rowid() - ?", (_DAMAGE_KEPT,))
+
+    def recent_damage(self) -> str | None:
+        query = "SELECT what FROM damage WHERE at_ns > ? ORDER BY id DESC LIMIT 1"
+        return next((what for (what,) in self._execute(query, (time.time_ns() - _DAMAGE_SHOWN_NS,))), None)
 
     def checkpoint(self, structure: str) -> bytes | None:
-        row = self._execute("SELECT body FROM checkpoints WHERE structure = ?", (structure,)).fetchone()
+        row = self._execute("SELECT CAST(body AS BLOB) FROM checkpoints WHERE structure = ?", (structure,)).fetchone()
         return row[0] if row else None
 
     def save_checkpoint(self, structure: str, body: bytes) -> None:
@@ -125,14 +156,26 @@ class Outbox:
         self._execute("DELETE FROM journal WHERE structure = ?", (structure,))
 
     def journal(self, structure: str) -> Iterator[Entry]:
-        rows = self._execute(
-            "SELECT frames, reported, packed FROM journal WHERE structure = ? ORDER BY id", (structure,)
+        """The entries in order. One that is damaged loses its frames."""
+        query = (
+            "SELECT id, CAST(frames AS BLOB), checksum, reported, packed FROM journal WHERE structure = ? ORDER BY id"
         )
-        return (Entry(msgspec.msgpack.decode(frames), reported, packed) for frames, reported, packed in rows)
+        damaged = {}
+        for row, body, checksum, *flags in self._execute(query, (structure,)):
+            frames: list[bytes] = []
+            with suppress(ValueError):
+                frames = _decode_frames(body) if checksum in (None, zlib.crc32(body)) else []
+            if not frames and body != _NO_FRAMES:
+                damaged[row] = body
+            yield Entry(frames, *flags)
+        for row, body in damaged.items():
+            self._execute("UPDATE journal SET frames = ?, checksum = NULL WHERE id = ?", (_NO_FRAMES, row))
+            self.note_damage(f"{structure}: row {row} of the outbox's journal was damaged, and is set aside", body)
 
     def add_to_journal(self, structure: str, entry: Entry) -> None:
-        row = structure, entry.reported, entry.packed, msgspec.msgpack.encode(entry.frames)
-        self._execute("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?)", row)
+        frames = msgspec.msgpack.encode(entry.frames)
+        row = structure, entry.reported, entry.packed, frames, zlib.crc32(frames)
+        self._execute("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?)", row)
 
     def put(self, structure: str, parcels: Iterable[ParcelContent]) -> None:
         self._execute("INSERT OR IGNORE INTO structures VALUES (?, NULL)", (structure,))
@@ -181,11 +224,15 @@ class Outbox:
         return [number for (number,) in rows]
 
     def parcel(self, structure: str, number: int) -> Parcel:
-        ((after, body),) = self._execute("SELECT after, body FROM parcels WHERE number = ?", (number,))
+        ((after, body),) = self._execute(
+            "SELECT max(CAST(after AS INTEGER), 0), CAST(body AS BLOB) FROM parcels WHERE number = ?", (number,)
+        )
         oldest_reports = [
             first for priority in (Priority.URGENT, Priority.REPORT) for first in self.waiting(structure, priority, 1)
         ]
-        return Parcel(1, self.id, number, after if after and min(oldest_reports) < number else None, body)
+        return Parcel(
+            1, self.id, number, after if after and min(oldest_reports, default=number) < number else None, body
+        )
 
     def free(self, structure: str, numbers: Iterable[int]) -> None:
         for number in numbers:
@@ -199,7 +246,8 @@ class Outbox:
     def drop_oldest(self, priority: Priority) -> tuple[str, bytes] | None:
         """Delete the oldest parcel of this priority, and return its structure and body."""
         row = self._execute(
-            "SELECT number, structure, body FROM parcels WHERE priority = ? ORDER BY number LIMIT 1", (priority,)
+            "SELECT number, structure, CAST(body AS BLOB) FROM parcels WHERE priority = ? ORDER BY number LIMIT 1",
+            (priority,),
         ).fetchone()
         if row:
             self.free(row[1], [row[0]])

@@ -7,7 +7,8 @@ leader's receipt keeps them abreast, and the missed hours are analysed as if the
 - A node that is owed for `_BURST_FRAMES` is catching up. It gets its receipt at once, unless it leads.
 - It leads if its data is more than `_LEAD_NS` ahead of a node that is awaited.
 - A node is awaited if it was catching up within `_BUSY_S`. When frames resume after a silence of the whole structure,
-  each node that has not yet returned is awaited too, for `_RETURN_S`.
+  each node that sent before it and has not yet returned is awaited too, for `_RETURN_S`. A silence that the held
+  receipts cause does not count, so a dead node is awaited only once.
 - No receipt is held back for more than `_LONGEST_WAIT_S`.
 """
 
@@ -34,12 +35,12 @@ class Receipts:
         self._frames_owed: Counter[str] = Counter()
         self._heard_s: dict[str, float] = {}
         self._catching_up_s: dict[str, float] = {}
-        self._latest_s = self._resumed_s = -math.inf
+        self._latest_s = self._resumed_s = self._resumed_before_s = self._held_back_s = -math.inf
 
     def owe(self, frame: Frame, sequence: int, now_s: float) -> None:
         node = frame.trace.node
-        if now_s - self._latest_s > _BUSY_S:
-            self._resumed_s = now_s
+        if now_s - max(self._latest_s, self._held_back_s) > _BUSY_S:
+            self._resumed_before_s, self._resumed_s = self._resumed_s, now_s
         self._latest_s = self._heard_s[node] = now_s
         self._owed[node] = frame.boot, sequence, self._owed[node][2] if node in self._owed else now_s
         self._frames_owed[node] += 1
@@ -62,11 +63,13 @@ class Receipts:
             if self._frames_owed[node] < _BURST_FRAMES and now_s - since_s < _UNHURRIED_S:
                 continue
             leads = self._frames_owed[node] >= _BURST_FRAMES and ends_ns.get(node, 0) > rearmost_ns + _LEAD_NS
+            self._held_back_s = now_s if leads else self._held_back_s
             if not leads or now_s - since_s > _LONGEST_WAIT_S:
                 del self._owed[node], self._frames_owed[node]
                 self._catching_up_s[node] = now_s if leads else self._catching_up_s.get(node, -math.inf)
                 yield node, boot, sequence
 
     def _is_awaited(self, node: str, now_s: float) -> bool:
-        may_return = self._heard_s.get(node, -math.inf) < self._resumed_s > now_s - _RETURN_S
+        is_away = self._resumed_before_s <= self._heard_s.get(node, -math.inf) < self._resumed_s
+        may_return = is_away and now_s - self._resumed_s < _RETURN_S
         return may_return or now_s - self._catching_up_s.get(node, -math.inf) < _BUSY_S

@@ -26,7 +26,7 @@ class JsonSettings(Settings, frozen=True):
     unit: str | None = None
     scale_g: Annotated[float, Meta(ge=1e-12, le=1)] | None = None  # It replaces `unit` if the samples are counts.
     range_g: Annotated[float, Meta(gt=0, le=1e6)] | None = None
-    jitter_s: Annotated[float, Meta(ge=0, le=0.05)] = 0.005  # A stamp further than this from its due time is a gap.
+    jitter_s: Annotated[float, Meta(ge=0, le=0.05)] = 0.005  # A stamp this close to its due time is never a gap.
 
     def __post_init__(self) -> None:
         levels = self.topic.split("/")
@@ -56,6 +56,7 @@ class GatewaySettings(Settings, frozen=True):
     uplink: Broker | None = None  # None means that the cloud is on the nodes' broker.
     mode: Literal["all", "events"] = "all"
     batch_s: Annotated[float, Meta(gt=0, le=600)] | None = None
+    straggler_s: Positive = 600.0
     outbox_mb: Positive = 2000.0
     node_kb_per_s: Positive = 1000.0
     cloud_key_file: Path | None = None  # None looks where a cloud with the same data_dir puts it.

@@ -17,6 +17,10 @@ Fields = dict[str, Any]
 def upgrade(connection: sqlite3.Connection) -> None:
     connection.execute("ALTER TABLE outbox RENAME COLUMN stream TO id")
     connection.execute("ALTER TABLE parcels RENAME COLUMN lane TO priority")
+    connection.execute("ALTER TABLE journal ADD COLUMN checksum INTEGER")
+    connection.execute(
+        "CREATE TABLE damage (id INTEGER PRIMARY KEY, at_ns INTEGER NOT NULL, what TEXT NOT NULL, body BLOB NOT NULL)"
+    )
     for structure, body in connection.execute("SELECT structure, body FROM checkpoints").fetchall():
         # A damaged checkpoint is left as it is. The gateway then says so, and starts that analysis afresh.
         with suppress(ValueError, LookupError, TypeError):
@@ -36,12 +40,16 @@ def _pipeline(old: Fields) -> Fields:
             ],
             "recent": [*map(_trace, traces)],
             "seconds": collector["_held_s"][node],
+            "first_arrival": 0,
+            "last_arrival": 1,
+            "turn_until_ns": 0,
         }
         for node, traces in collector["_held"].items()
     }
     return {
         "nodes": {name: _node(node) for name, node in old["nodes"].items()},
-        "collector": {"start_ns": collector["_start_ns"], "nodes": buffers},
+        "collector": {"start_ns": collector["_start_ns"], "nodes": buffers}
+        | {"collected_ns": {}, "arrivals": 1, "turn": ("", 0, 0)},
         "heartbeats": {
             "beside_samples": heartbeats["led"],
             "heard": heartbeats["_heard"],
@@ -58,8 +66,15 @@ def _node(old: Fields) -> Fields:
     return {
         "windows": _windower(old["windower"]),
         "shocks": _shocks(old["jolts"]),
-        "end_ns": old["sequences"]["end_ns"],
-        "boots": [(boot, *latest) for boot, latest in old["sequences"]["_boots"].items()],
+        "late_shocks": None,
+        "undecimated": None,
+        "sequences": {
+            "end_ns": old["sequences"]["end_ns"],
+            "boots": [
+                (boot, {"first": -1, "first_ns": 0, "last": last, "latest_ns": latest_ns, "holes": []})
+                for boot, (last, latest_ns) in old["sequences"]["_boots"].items()
+            ],
+        },
         "thermal": old["deck"]
         and [old["deck"][name] for name in ("time_ns", "air_c", "lagged_c", "deck_c", "doubt_k")],
     }

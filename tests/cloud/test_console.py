@@ -9,7 +9,7 @@ import pytest
 from fastapi import HTTPException
 
 import stories
-from clouds import Cloud, ask
+from clouds import AGES_S, Cloud, ask
 from services import free_port, spanward, spanward_json
 from spanward.errors import InputError
 from spanward.recordings.recording import Recording
@@ -29,7 +29,9 @@ PASSWORD = "a long password"
 def eventful(tmp_path_factory, model):
     """A console that has seen an impact and then damage, with the raw data of two nodes."""
     folder = tmp_path_factory.mktemp("site")
-    structure = Structure("a", HOSTILE, spans_m=(27, 34, 25), positions_m={f"n{n}": 15.0 * n for n in range(1, 6)})
+    structure = Structure(
+        "a", HOSTILE, spans_m=(27, 34, 25), positions_m={f"n{n}": 15.0 * n for n in range(1, 6)}, fresh_s=AGES_S
+    )
     cloud = Cloud(folder / "spanward-data" / "cloud", model, (structure, Structure("never")))
     story = {"damage": (Damage(44, 0.25, after_h=127),), "shocks": (Shock("impact", 122.1, 1.5, 44),)}
     traces = list(stories.later(16, **story))

@@ -13,13 +13,13 @@ from msgspec.structs import replace
 
 import services
 import stories
-from clouds import Cloud
+from clouds import AGES_S, Cloud
 from services import spanward, spanward_json
 from spanward.indicators import MODES
 from spanward.indicators.environment import air_temperature_c
 from spanward.monitor.alarms import Alarm, Finding
 from spanward.settings import Structure
-from spanward.wire.messages import Gap, GatewayStatus, IntervalResult, WindowResult
+from spanward.wire.messages import Gap, IntervalResult, WindowResult
 from spanward_cloud.background import Outage
 from spanward_cloud.feeds.grafana.annotations import AnnotationFeed
 from spanward_cloud.feeds.grafana.build.__main__ import built
@@ -37,7 +37,11 @@ NAME = 'North, "old" <b>=1\\'
 def filled(tmp_path_factory, model):
     """Two structures. The first has its earliest hours backfilled after the rest."""
     folder = tmp_path_factory.mktemp("filled")
-    cloud = Cloud(folder, model, (Structure("a", NAME, latitude=45.5, longitude=9.25), Structure("b")))
+    cloud = Cloud(
+        folder,
+        model,
+        (Structure("a", NAME, latitude=45.5, longitude=9.25, fresh_s=AGES_S), Structure("b", fresh_s=AGES_S)),
+    )
     with services.InfluxDB(folder) as influxdb:
         feed = InfluxFeed(Influx(influxdb.url), cloud.snapshot)
         later = list(stories.recorded(126, 140, damage=stories.DAMAGE))
@@ -47,7 +51,7 @@ def filled(tmp_path_factory, model):
         while feed.step(cloud.database):
             pass
         events = cloud.stream(stories.later(6, shocks=(Shock("impact", 122.1, 1.5, 44),))) + events
-        cloud.ingest.links.gateways["g"] = GatewayStatus(True, refused=3, backlog_bytes=1234)
+        cloud.gateway(refused=3, backlog_bytes=1234)
         cloud.tick()
         while feed.step(cloud.database):
             pass
@@ -154,7 +158,15 @@ def test_every_query_gives_what_the_pipeline_found(filled, model):
         for rule in shipped("rules")
         if (found := rows(rule["data"][0]["model"]["query"], **{"$timeFilter": live}))
     }
-    assert firing == {"structural": ["a"], "sensor": ["b"], "impact": ["a"], "tilt": [], "link": [], "silent": []}
+    assert firing == {
+        "structural": ["a"],
+        "sensor": ["b"],
+        "impact": ["a"],
+        "tilt": [],
+        "link": [],
+        "status": [],
+        "silent": [],
+    }
     silence = shipped("rules")[-1]
     query = silence["data"][0]["model"]["query"]
     assert not rows(query, **{"$timeFilter": "time > now() + 1m"})

@@ -1,9 +1,6 @@
 """What people and time do to alarms, and who is told."""
 
-import json
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import given
@@ -16,7 +13,7 @@ from spanward.errors import InputError
 from spanward.monitor.alarms import Alarm, Finding
 from spanward.settings import Structure
 from spanward.times import HOUR_NS
-from spanward.wire.messages import GatewayStatus, ShockEvent
+from spanward.wire.messages import ShockEvent
 from spanward_cloud.background import Outage
 from spanward_cloud.feeds.notify import Notifier
 from spanward_cloud.lifecycle import Action, Case, Forbidden, Outcome, Stage
@@ -109,26 +106,6 @@ def test_a_second_shock_is_not_hidden_by_the_first(tmp_path):
     assert (case.stage, "2 impacts" in case.alarm.finding.message) == ("raised", True)
 
 
-def test_a_dead_gateway_is_one_alarm_that_outlasts_a_restart_and_closes_itself(tmp_path):
-    def hear(*structures):
-        for name in structures:
-            cloud.send(heard_ns={"n1": 1, "n2": 1}, structure=name, gateway="other" if name == "c" else "g")
-
-    cloud = Cloud(tmp_path)
-    hear("a", "b", "c")
-    cloud.ingest.links.gateways["g"] = GatewayStatus(online=False)
-    assert cloud.tick(100) == []
-    hear("c")
-    (case,) = cloud.tick(30)
-    assert case.alarm.finding.kind == "link"
-    assert "No data from a, b" in case.alarm.finding.message
-    assert "Gateway g is offline" in case.alarm.finding.message
-    cloud = Cloud(tmp_path)
-    assert cloud.tick(5) == [case]
-    hear("a", "b")
-    assert cloud.tick() == []
-
-
 def test_a_cloud_without_its_broker_is_one_alarm_too(tmp_path):
     cloud = Cloud(tmp_path)
     for name in "ab":
@@ -138,31 +115,15 @@ def test_a_cloud_without_its_broker_is_one_alarm_too(tmp_path):
     assert cloud.tick(1) == []
 
 
-@pytest.fixture
-def webhook():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.messages += [message] * server.working
-            self.send_response(200 if server.working else 503)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.messages, server.working = [], True
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
 def test_notifications_are_retried_and_repeat_until_someone_answers(tmp_path, webhook):
     def titles_at(minutes):
         settings = Notify(f"json://127.0.0.1:{webhook.server_port}/")
-        notifier = Notifier(settings, {"a": Structure("a", "North\r\nBcc: x")}, "https://console.example")
+        notifier = Notifier(settings, "https://console.example")
         webhook.messages.clear()
         notifier.step(cloud.database, 1 + minutes * 60 * 10**9)
         return [message["title"] for message in webhook.messages]
 
-    cloud = Cloud(tmp_path)
+    cloud = Cloud(tmp_path, structures=[Structure("a", "North\r\nBcc: x")])
     follow(cloud, ALARM)
     webhook.working = False
     with pytest.raises(Outage):
@@ -190,8 +151,8 @@ def test_an_unsafe_address_is_refused_without_being_repeated(monkeypatch, caplog
     monkeypatch.setenv("ADDRESS", url)
     settings = Notify(**{given_as: url if given_as == "url" else "ADDRESS"})
     if complaint is None:
-        assert Notifier(settings, {}, None).name == "JSON"
+        assert Notifier(settings, None).name == "JSON"
         return
     with pytest.raises(InputError, match=complaint) as refusal:
-        Notifier(settings, {}, None)
+        Notifier(settings, None)
     assert "SECRET" not in str(refusal.value) + caplog.text

@@ -56,7 +56,7 @@ def test_a_backup_taken_during_ingest_restores_whole(database, tmp_path_factory)
     parquet_files.roll(revived)
     assert sum(map(len, Recording([restored / "archive"]))) == 100 * len(FRAMES)
     files = len(list(database.folder.glob("archive/*/*/*"))) - len(list(copy.glob("archive/*/*/*")))
-    assert back_up(database.folder, copy, print) <= files + 2
+    assert back_up(database.folder, copy, print).files <= files + 2
     with pytest.raises(InputError, match="already holds a database"):
         restore(copy, restored, print)
     with pytest.raises(InputError, match="does not continue"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import stories
-from spanward.edge.intervals import intervals_of
+from spanward.edge.collector import intervals_of
 from spanward.edge.pipeline import Pipeline
 from spanward.edge.sensors.wild import masked
 from spanward.identification import identify_modes

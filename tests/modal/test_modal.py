@@ -3,7 +3,7 @@ import pytest
 import scipy.signal
 
 from spanward.edge.analysis import analyse
-from spanward.edge.intervals import intervals_of
+from spanward.edge.collector import intervals_of
 from spanward.modal import identify
 from stories import resonance, trace
 

@@ -12,8 +12,7 @@ from clouds import Cloud
 from parcels import report
 from spanward.edge.pipeline import Pipeline
 from spanward.edge.state import PipelineState
-from spanward.monitor.alarms import Finding
-from spanward.monitor.impact import ImpactWatch, is_believed
+from spanward.monitor.impact import ImpactWatch
 from spanward.recordings.trace import is_clipped
 from spanward.replaying import events_of, replay
 from spanward.times import FOREVER_NS, HOUR_NS, SECOND_NS
@@ -186,6 +185,22 @@ def test_a_sequel_alone_is_no_alarm():
     assert watched([ShockEvent("n1", "z", START_NS, 1.0, 9.0, is_sequel=True)]).finding is None
 
 
-def test_a_node_that_was_silent_or_clipped_is_believed_and_a_glitching_one_is_not():
-    faults = (Finding("sensor", ("n1",), "", 0, kind) for kind in ("silent", "clipped", "glitching"))
-    assert [*map(is_believed, faults)] == [True, True, False]
+@pytest.mark.parametrize("fault", ["silent", "clipped", "glitching", "stuck", "gain", "clock"])
+def test_no_fault_of_its_sensor_discards_a_shock(fault):
+    watch = ImpactWatch()
+    watch.feel(ShockEvent("n1", "z", START_NS, 1.0, 9.0), fault)
+    assert (f"has a sensor alarm ({fault})" in watch.finding.message) == (fault not in ("silent", "clipped"))
+
+
+def test_a_faulty_sensor_that_rattles_again_calls_only_if_it_is_harder_or_not_alone():
+    watch, calls = ImpactWatch(), []
+    for node, hours, peak_g in (("n1", 0, 1.0), ("n1", 1, 1.2), ("n1", 2, 2.0), ("n1", 3, 1.0), ("n2", 3, 0.3)):
+        watch.feel(ShockEvent(node, "z", START_NS + hours * HOUR_NS, peak_g, 9.0), "gain" if node == "n1" else None)
+        calls.append(watch.calls)
+    assert (calls, watch.impacts) == ([1, 1, 2, 2, 3], 4)
+
+
+def test_nodes_that_upload_in_turn_tell_of_each_impact_once_and_an_earlier_one_is_news():
+    told = [("n1", 0), ("n1", 300), ("n2", 0), ("n2", 300), ("n3", -3000)]
+    watch = watched(ShockEvent(node, "z", START_NS + at_s * SECOND_NS, 1.0, 9.0) for node, at_s in told)
+    assert (watch.impacts, watch.calls) == (3, 3)

@@ -97,7 +97,7 @@ def test_a_gateway_can_speak_only_for_its_structures(site):
 def test_only_the_clouds_latest_model_for_this_structure_runs(site, model, tmp_path):
     config, _, _, gateway = site
     key = signing.signing_key(config.cloud_dir / signing.PRIVATE_NAME, tmp_path / "public")
-    stranger = signing.signing_key(tmp_path / "private", tmp_path / "public")
+    stranger = signing.signing_key(tmp_path / "private", tmp_path / "stranger.pub")
     content = model_file.to_bytes(model)
     good = signing.sign(key, "north", time.time_ns(), content)
     tampered = good.replace(content, content[:-1] + bytes([content[-1] ^ 1]))

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from clouds import Cloud, ask
+from clouds import AGES_S, Cloud, ask
 from services import Daemon, eventually, free_port, spanward
 from spanward.errors import InputError
 from spanward.files import locked
@@ -86,11 +86,13 @@ def assert_answers(now, then, tolerance, left_out=(), where=""):
 
 
 def test_the_cloud_shows_all_that_it_did(site):
-    cloud = Cloud(site / CLOUD, structures=(Structure("viaduct"), Structure("footbridge")))
+    cloud = Cloud(
+        site / CLOUD, structures=(Structure("viaduct", fresh_s=AGES_S), Structure("footbridge", fresh_s=AGES_S))
+    )
     for monitor in cloud.ingest.monitors.values():  # After a restart, a node counts as silent until it is heard.
         for node in monitor.heard_ns:
-            cloud.ingest.links.heard(monitor.structure, node, 0)
-    cloud.tick()
+            cloud.ingest.fleet.links.heard(monitor.structure, node, 0)
+    cloud.gateway("gateway")
     with cloud.console() as url:
         answers = {route: ask(f"{url}/api/{route}", **LOGIN)[1] for route in HELD["before"]["api"]}
         assert ask(f"{url}/api/session", {"name": "owner", "password": "the viewer's password"})[0] == 204
@@ -119,7 +121,8 @@ def test_each_model_keeps_its_id_and_its_version(site):
 def test_both_daemons_carry_on_where_the_release_stopped(site, mosquitto):
     """The outbox drains, and the half-done interval is finished with frames that the release's code encoded."""
     config, url = site / "site.toml", f"http://127.0.0.1:{(port := free_port())}/api"
-    structures = '[{id = "viaduct", silence_s = 9999}, {id = "footbridge", silence_s = 9999}]'
+    patient = "silence_s = 9999, fresh_s = 1e10"
+    structures = f'[{{id = "viaduct", {patient}}}, {{id = "footbridge", {patient}}}]'
     config.write_text(
         f"mqtt.port = {mosquitto.port}\ncloud.console_port = {port}\ngateway.batch_s = 0.5\nstructures = {structures}"
     )
@@ -209,7 +212,7 @@ def test_a_backup_of_the_release_restores_and_is_left_as_it_was(site, tmp_path):
     assert tables(site / CLOUD / "record.sqlite") == before
     assert samples_held(tmp_path / "restored") == HELD["before"]["samples"]
     assert Cloud(tmp_path / "restored").ingest.monitors["viaduct"].status().assessment.evidence > 1
-    assert back_up(tmp_path / "restored", tmp_path / "new", print) > 1
+    assert back_up(tmp_path / "restored", tmp_path / "new", print).files > 1
 
 
 def test_a_backup_taken_before_the_upgrade_is_a_way_back(site, tmp_path):

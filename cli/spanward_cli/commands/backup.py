@@ -5,7 +5,7 @@ import typer
 
 from spanward.words import counted
 from spanward_cli.options import ConfigFile, Json
-from spanward_cli.terminal import print_json, progress_bars
+from spanward_cli.terminal import print_json, print_notes, progress_bars
 
 
 def run(
@@ -18,8 +18,9 @@ def run(
     from spanward_cloud.archive.backup import back_up
 
     with progress_bars() as bar:
-        files = back_up(load_config(config_file).cloud_dir, folder, bar("Copying"))
+        copied = back_up(load_config(config_file).cloud_dir, folder, bar("Copying"))
+    print_notes(f"{path} is left out: {why}." for path, why in copied.damaged.items())
     if as_json:
-        print_json({"files": files})
+        print_json({"files": copied.files, "damaged": copied.damaged})
     else:
-        print(f"Copied {counted(files, 'file')} to {folder}. It holds the signing key, so keep it private.")
+        print(f"Copied {counted(copied.files, 'file')} to {folder}. It holds the signing key, so keep it private.")

@@ -8,7 +8,7 @@ import typer
 from spanward.errors import InputError
 from spanward.words import counted
 from spanward_cli.options import ConfigFile, Json, Since, Structure, Until, period_ns
-from spanward_cli.terminal import print_json, progress_bars
+from spanward_cli.terminal import print_json, print_notes, progress_bars
 
 
 class Format(StrEnum):
@@ -38,6 +38,8 @@ def run(
         database.require(structure)
         period = period_ns(since or "1970-01-01", until)
         counts = export(database, structure, period, out, file_format.value, raw, bar("Exporting"))
+        damaged = {path: why for path, why in database.damage.files().items() if path.split("/")[1] == structure}
+    print_notes(f"{path} is left out: {why}." for path, why in damaged.items())
     if as_json:
         print_json({**counts})
     else:

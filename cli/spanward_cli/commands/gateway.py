@@ -21,6 +21,9 @@ def run(
     served = config.served_by(settings.id)
     from spanward.wire.signing import PUBLIC_NAME
     from spanward_gateway.daemon import run_gateway
+    from spanward_gateway.structures import Assignment
 
     key = settings.cloud_key_file or config.data_dir / PUBLIC_NAME
-    run_gateway(settings, config.mqtt, served, config.data_dir / f"gateway-{settings.id}", key, stop)
+    listed = {each.id: each.nodes for each in config.structures if each.id in served or not served}
+    assignment = Assignment(listed, is_exclusive=bool(served))
+    run_gateway(settings, config.mqtt, assignment, config.data_dir / f"gateway-{settings.id}", key, stop)

@@ -1,13 +1,13 @@
-import getpass
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spanward_cli.options import Cluster, ConfigFile, Json, Structure, Structures
+from spanward_cli.inventory import actor, seeded
+from spanward_cli.options import Cluster, ConfigFile, Json, Structure, Structures, Why
 from spanward_cli.terminal import print_json, print_table, progress_bars
 
 if TYPE_CHECKING:
@@ -18,25 +18,18 @@ if TYPE_CHECKING:
 run = typer.Typer(
     help="List, train and choose the cloud's models. A running cloud follows at once.", no_args_is_help=True
 )
-Note = Annotated[str, typer.Option(help="Why, for the audit trail.")]
 VersionNumber = Annotated[int, typer.Argument(metavar="version", min=1)]
 
 
 @contextmanager
 def _opened(config_file: Path | None, *structures: str) -> Iterator[tuple[Database, ModelCache, Config]]:
     from spanward_cli.config import load_config
-    from spanward_cloud.database.database import Database
     from spanward_cloud.models.cache import ModelCache
 
-    config = load_config(config_file)
-    with closing(Database.existing(config.cloud_dir)) as database:
-        for structure in {*structures} - {configured.id for configured in config.structures}:
+    with seeded(config_file, must_exist=True) as database:
+        for structure in structures:
             database.require(structure)
-        yield database, ModelCache(database.folder / "models", {}), config
-
-
-def _actor() -> str:
-    return f"{getpass.getuser()} (command line)"
+        yield database, ModelCache(database.folder / "models", {}), load_config(config_file)
 
 
 def _print_choice(database: Database, structure: str) -> None:
@@ -48,7 +41,7 @@ def _activate(config_file: Path | None, structure: str, version: int | None, not
     from spanward_cloud.models.choices import activate
 
     with _opened(config_file, structure) as (database, models, _):
-        activate(database, models, structure, version, _actor(), note)
+        activate(database, models, structure, version, actor(), note)
         _print_choice(database, structure)
 
 
@@ -101,7 +94,7 @@ def retrain(
         )
         with workers(cluster or settings.cluster) as pool:
             for done, _ in enumerate(
-                train_now(database, models, map(config.structure, names), settings, pool, _actor()), start=1
+                train_now(database, models, map(database.inventory.described, names), settings, pool, actor()), start=1
             ):
                 progress(done / len(names))
         latest_runs = {name: database.registry.runs(name, 1)[0] for name in names}
@@ -114,7 +107,7 @@ def retrain(
 
 
 @run.command()
-def promote(structure: Structure, version: VersionNumber, note: Note = "", config_file: ConfigFile = None) -> None:
+def promote(structure: Structure, version: VersionNumber, note: Why = "", config_file: ConfigFile = None) -> None:
     """Make a version the active one, even a rejected one."""
     _activate(config_file, structure, version, note)
 
@@ -123,18 +116,18 @@ def promote(structure: Structure, version: VersionNumber, note: Note = "", confi
 def pin(
     structure: Structure,
     pinned: Annotated[bool, typer.Option(" /--off", help="Let retraining replace it again.")] = True,
-    note: Note = "",
+    note: Why = "",
     config_file: ConfigFile = None,
 ) -> None:
     """Keep the active version, whatever retraining finds."""
     with _opened(config_file, structure) as (database, _, _):
         with database.transaction():
-            database.registry.pin(structure, pinned, time.time_ns(), _actor(), note)
+            database.registry.pin(structure, pinned, time.time_ns(), actor(), note)
         _print_choice(database, structure)
 
 
 @run.command()
-def rollback(structure: Structure, note: Note = "", config_file: ConfigFile = None) -> None:
+def rollback(structure: Structure, note: Why = "", config_file: ConfigFile = None) -> None:
     """Go back to the version that the active one replaced, and pin it."""
     _activate(config_file, structure, None, note)
 
@@ -157,7 +150,7 @@ def baseline(
 
     from_ns, repairs_ns = from_iso(since) if since else time.time_ns(), from_iso(repairs) if repairs else None
     with _opened(config_file, structure) as (database, _, config):
-        start_baseline(database, structure, from_ns, repairs_ns, config.cloud.training, _actor(), note)
+        start_baseline(database, structure, from_ns, repairs_ns, config.cloud.training, actor(), note)
     print(f"{structure} will be commissioned on its data from {readable(from_ns)}. The active model watches meanwhile.")
 
 
@@ -165,7 +158,7 @@ def baseline(
 def add(
     structure: Structure,
     file: Annotated[Path, typer.Argument(help="From `commission` or `train`.")],
-    note: Note = "",
+    note: Why = "",
     config_file: ConfigFile = None,
 ) -> None:
     """Make a model of your own the active one, as a new baseline."""
@@ -173,7 +166,7 @@ def add(
     from spanward_cloud.models.choices import adopt
 
     with _opened(config_file, structure) as (database, models, _):
-        adopt(database, models, structure, load_model(file), _actor(), note)
+        adopt(database, models, structure, load_model(file), actor(), note)
         _print_choice(database, structure)
 
 

@@ -81,5 +81,4 @@ def run(
     if report:
         print(f"Report: {report}")
     if into:
-        listed = any(structure.id == into for structure in config.structures)
-        print(f"It is in the database as {into}." + " List that in the config to see it in the console." * (not listed))
+        print(f"It is in the database as {into}.")

@@ -1,10 +1,10 @@
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from spanward.words import counted
+from spanward_cli.inventory import seeded
 from spanward_cli.options import ConfigFile, Json, Since, Structure, Until, period_ns
 from spanward_cli.terminal import print_json
 
@@ -22,18 +22,13 @@ def run(
     """Write a printable report of a structure, by default of the last 30 days."""
     import msgspec
 
-    from spanward.settings import Structure
-    from spanward_cli.config import load_config
     from spanward_cloud.console import report
     from spanward_cloud.console.pages import PAGES
-    from spanward_cloud.database.database import Database
 
     period = period_ns(since, until)
-    config = load_config(config_file)
-    with closing(Database.existing(config.cloud_dir)) as database:
-        if not (configured := [listed for listed in config.structures if listed.id == structure]):
-            database.require(structure)
-        values = report.page_values(database, configured[0] if configured else Structure(structure), *period)
+    with seeded(config_file, must_exist=True) as database:
+        database.require(structure)
+        values = report.page_values(database, database.inventory.described(structure), *period)
     if out or not as_json:
         out = out or Path(f"{structure}.html")
         PAGES.write(out, "report.html", **values)

@@ -5,7 +5,7 @@ import typer
 
 from spanward.words import counted
 from spanward_cli.options import ConfigFile, Json
-from spanward_cli.terminal import print_json, progress_bars
+from spanward_cli.terminal import print_json, print_notes, progress_bars
 
 
 def run(
@@ -19,8 +19,9 @@ def run(
 
     target = load_config(config_file).cloud_dir
     with progress_bars() as bar:
-        files = restore(folder, target, bar("Copying"))
+        copied = restore(folder, target, bar("Copying"))
+    print_notes(f"{path} is left out: {why}." for path, why in copied.damaged.items())
     if as_json:
-        print_json({"files": files})
+        print_json({"files": copied.files, "damaged": copied.damaged})
     else:
-        print(f"Restored {counted(files, 'file')} to {target}. Start the cloud.")
+        print(f"Restored {counted(copied.files, 'file')} to {target}. Start the cloud.")

@@ -41,6 +41,7 @@ def config_text(ports: tuple[int, int], start: datetime, sim: str, troubles: dic
             id = "{bridge_id}"
             name = "{bridge.name} (simulated)"
             model = "{bridge_id}.safetensors"
+            fresh_s = 86400  # accelerated time starts in the past
             spans_m = {list(bridge.spans_m)}
             positions_m = {{{", ".join(f"{node.id} = {node.position_m}" for node in placed)}}}
             [[sim.bridges]]

@@ -2,62 +2,50 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from spanward.recordings import Trace
 from spanward.recordings.archive import from_table
 from spanward.times import SECOND_NS, Period
-from spanward.wire.packs import unpack
-from spanward_cloud.archive import locations
+from spanward_cloud.archive.parts import SOUND, Part
 from spanward_cloud.database.coverage import Fit
 from spanward_cloud.database.database import Database
 
 
-class _Part(NamedTuple):
-    start_ns: int
-    end_ns: int
-    location: str  # It is empty for a pack that still waits in the database.
-    path: str
-    content: bytes | None  # None means that it is to be read from its location.
-
-
 @dataclass
 class Extract:
-    parts: list[_Part]
-    _tables: dict[str, pa.Table] = field(default_factory=dict)  # The files of the last read, kept for the next.
+    parts: list[Part]
+    _tables: dict[str | int, pa.Table] = field(default_factory=dict)  # The files of the last read, kept for the next.
 
     @classmethod
-    def of(cls, database: Database, structure: str, since_ns: int, until_ns: int) -> Extract:
+    def of(cls, database: Database, structure: str, since_ns: int, until_ns: int, read_now: bool = True) -> Extract:
         where, period = "WHERE structure = ? AND end_ns > ? AND start_ns < ?", (structure, since_ns, until_ns)
         execute = database.connection.execute
         with database.read_transaction():  # A roll in between would show frames twice, or not at all.
-            packs = execute(f"SELECT start_ns, end_ns, body FROM packs {where} AND fit != ?", (*period, Fit.MISDATED))
-            parts = [_Part(start_ns, end_ns, "", "", body) for start_ns, end_ns, body in packs]
-            files = execute(f"SELECT * FROM archive {where} AND path LIKE 'archive/%'", period).fetchall()
+            packs = execute(f"SELECT * FROM packs {where} AND fit != ?", (*period, Fit.MISDATED))
+            parts = [*map(Part.of_pack, packs)]
+            files = execute(f"SELECT * FROM archive {where} AND path LIKE 'archive/%' AND {SOUND}", period).fetchall()
         # With a bucket, a local file is about to move and a cluster could not reach it, so it is read now.
-        moving = any(file["bucket"] for file in files) and sum(not file["bucket"] for file in files) <= 50
+        moving = read_now and any(file["bucket"] for file in files) and sum(not file["bucket"] for file in files) <= 50
         for file in files:
-            location = database.location(file["bucket"])
-            content = locations.read(location, file["path"]) if moving and not file["bucket"] else None
-            parts.append(_Part(file["start_ns"], file["end_ns"], location, file["path"], content))
+            part = Part.of_file(database, file)
+            parts.append(part._replace(content=part.checked()) if moving and not file["bucket"] else part)
         return cls(parts)
 
     def read(self, since_ns: int, until_ns: int, nodes: Collection[str] | None = None) -> list[Trace]:
-        """The frames that touch the period, oldest first."""
+        """The frames that touch the period, oldest first. Raises `Damaged` if a part cannot be read."""
         traces: list[Trace] = []
         kept_tables, self._tables = self._tables, {}
         for part in (part for part in self.parts if part.end_ns > since_ns and part.start_ns < until_ns):
             if not part.location:
-                traces += (frame.trace for frame in unpack(part.content or b""))
+                traces += (frame.trace for frame in part.frames())
                 continue
-            if (table := kept_tables.get(part.path)) is None:
-                table = pq.ParquetFile(pa.BufferReader(part.content or locations.read(part.location, part.path))).read()
-            self._tables[part.path] = table
+            if (table := kept_tables.get(part.name)) is None:
+                table = part.table()
+            self._tables[part.name] = table
             starts_ns = table["start_ns"].to_numpy()
             lengths = np.max([pc.list_value_length(table[axis]).to_numpy() for axis in "xyz"], axis=0)
             near = (starts_ns < until_ns) & (

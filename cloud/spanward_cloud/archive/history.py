@@ -12,12 +12,16 @@ from spanward.files import locked
 from spanward.monitor import Weighed
 from spanward.monitor.alarms import Alarm
 from spanward.recordings import Trace
-from spanward.times import DATED_FROM_NS
+from spanward.times import DATED_FROM_NS, SECOND_NS
 from spanward.wire.frames import Frame, Framer
+from spanward.wire.messages import Gap
 from spanward_cloud.archive import parquet_files
+from spanward_cloud.database.cases import SYSTEM
 from spanward_cloud.database.database import Database
+from spanward_cloud.database.repeats import is_repeat
 
 _FRAME_SAMPLES = 6000
+_ENDS_WITHIN_NS = 600 * SECOND_NS  # The nodes of a recording end within this time of each other.
 _SAMPLES_PER_COMMIT = 100_000
 
 
@@ -58,13 +62,15 @@ class HistoryLoader:
     def store_event(self, weighed: Weighed) -> None:
         """Store a replayed event. It gets no number, so that the present's evidence is never rebuilt from it."""
         with self._database.transaction():
-            if not self._database.has_event(self._structure, weighed.event):
+            if not isinstance(event := weighed.event, Gap) and not is_repeat(self._database, self._structure, event):
                 self._database.add_event(self._structure, weighed._replace(late=False, number=None))
 
     def finish(self, alarms: Iterable[Alarm]) -> None:
         """Store the recording's alarms as cleared and closed, and archive the frames that still wait."""
         with self._database.transaction():
-            self._database.monitors.add_if_new(self._structure)
+            if self._structure not in self._database.inventory.entries(self._structure):
+                self._database.inventory.add(self._structure, time.time_ns(), SYSTEM)
+            self._database.note_unsent(self._structure, self.end_ns - _ENDS_WITHIN_NS, self.end_ns)
             for alarm in alarms:
                 self._database.cases.file_away(
                     replace(alarm, cleared_ns=alarm.cleared_ns or self.end_ns), time.time_ns()

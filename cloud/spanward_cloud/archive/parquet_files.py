@@ -18,13 +18,13 @@ from sqlite3 import Row
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from spanward.recordings.archive import from_table, to_table
+from spanward.recordings.archive import from_table, to_file, to_table
 from spanward.times import to_datetime
 from spanward.wire.frames import Frame
-from spanward.wire.packs import unpack
 from spanward_cloud.archive import locations
+from spanward_cloud.archive.damage import sparing
+from spanward_cloud.archive.parts import SOUND, Part
 from spanward_cloud.database.coverage import Fit
 from spanward_cloud.database.database import Database
 
@@ -45,7 +45,7 @@ def waiting_samples(database: Database) -> float:
 
 def roll(database: Database) -> int:
     """Archive the oldest waiting frames, in a file for each structure and day. Returns the number of frames."""
-    waiting = _waiting_frames(database, 0, SAMPLES_PER_ROLL)
+    waiting = sparing(database, lambda: _waiting_frames(database, 0, SAMPLES_PER_ROLL))
     if not waiting:
         return 0
     groups: dict[str, list[StoredFrame]] = defaultdict(list)
@@ -55,7 +55,7 @@ def roll(database: Database) -> int:
     files = []
     for folder, group in groups.items():
         path, traces = f"{folder}/{group[0].id:012d}.parquet", [stored.frame.trace for stored in group]
-        locations.write(database.location(None), path, encoded(_table(group)))
+        locations.write(database.location(None), path, to_file(_table(group)))
         extent = min(t.start_ns for t in traces), max(t.end_ns for t in traces), sum(map(len, traces))
         files.append((path, group[0].structure, waiting[-1].id, *extent))
     with database.transaction():
@@ -68,20 +68,31 @@ def roll(database: Database) -> int:
 
 def frames_after(database: Database, after_id: int, samples: int) -> Iterator[list[StoredFrame]]:
     """The next frames, in chunks of whole packs with about `samples` each. Call it again for more."""
+    return chunks(sparing(database, lambda: _frames_after(database, after_id, samples)), samples)
+
+
+def _frames_after(database: Database, after_id: int, samples: int) -> list[StoredFrame]:
     # The packs are read first: a roll in between then shows in the archive, and nothing is passed over.
     waiting = _waiting_frames(database, after_id, samples)
     files = database.connection.execute(
-        "SELECT * FROM archive WHERE last_id = (SELECT min(last_id) FROM archive WHERE last_id > ?)", (after_id,)
+        f"SELECT * FROM archive WHERE {SOUND} "
+        f"AND last_id = (SELECT min(last_id) FROM archive WHERE last_id > ? AND {SOUND})",
+        (after_id,),
     ).fetchall()
     if files:
-        archived = (stored for file in files for stored in frames_in(database, file))
+        archived = (stored for file in files for stored in _frames_in(database, file))
         waiting = sorted((stored for stored in archived if stored.id > after_id), key=lambda stored: stored.id)
-    return chunks(waiting, samples)
+    return waiting
 
 
-def next_unfed(database: Database) -> Row | None:
-    """A merged file some of whose frames InfluxDB may lack, if there is one."""
-    return database.connection.execute("SELECT * FROM archive WHERE unfed LIMIT 1").fetchone()
+def next_unfed(database: Database) -> tuple[Row, list[StoredFrame]] | None:
+    """A merged file some of whose frames InfluxDB may lack, with its frames, if there is one."""
+
+    def read() -> tuple[Row, list[StoredFrame]] | None:
+        file = database.connection.execute(f"SELECT * FROM archive WHERE unfed AND {SOUND} LIMIT 1").fetchone()
+        return (file, [*_frames_in(database, file)]) if file else None
+
+    return sparing(database, read)
 
 
 def mark_fed(database: Database, file: Row) -> None:
@@ -100,25 +111,11 @@ def chunks(frames: list[StoredFrame], samples: int) -> Iterator[list[StoredFrame
         yield chunk
 
 
-def table_in(database: Database, file: Row) -> pa.Table:
-    """The content of a file. `file` is its row in the table `archive`."""
-    return pq.ParquetFile(pa.BufferReader(locations.read(database.location(file["bucket"]), file["path"]))).read()
-
-
-def frames_in(database: Database, file: Row) -> Iterator[StoredFrame]:
-    table = table_in(database, file)
+def _frames_in(database: Database, file: Row) -> Iterator[StoredFrame]:
+    table = Part.of_file(database, file).table()
     columns = (table[name].to_pylist() for name in ("id", "fit", "boot", "sequence"))
     for pack_id, fit, boot, sequence, trace in zip(*columns, from_table(table), strict=True):
         yield StoredFrame(pack_id, file["structure"], Fit(fit), Frame(boot, sequence, trace))
-
-
-def encoded(table: pa.Table) -> pa.Buffer:
-    counting = dict.fromkeys(("id", "sequence", "start_ns"), "DELTA_BINARY_PACKED")
-    samples = {f"{axis}.list.element": "BYTE_STREAM_SPLIT" for axis in "xyz"}
-    repeating = [name for name in table.column_names if name not in (*counting, "x", "y", "z")]
-    content = pa.BufferOutputStream()
-    pq.write_table(table, content, compression="zstd", use_dictionary=repeating, column_encoding=counting | samples)
-    return content.getvalue()
 
 
 def _waiting_frames(database: Database, after_id: int, samples: int) -> list[StoredFrame]:
@@ -126,7 +123,7 @@ def _waiting_frames(database: Database, after_id: int, samples: int) -> list[Sto
     with closing(database.connection.execute("SELECT * FROM packs WHERE id > ? ORDER BY id", (after_id,))) as rows:
         for row in rows:
             frames += [
-                StoredFrame(row["id"], row["structure"], Fit(row["fit"]), frame) for frame in unpack(row["body"])
+                StoredFrame(row["id"], row["structure"], Fit(row["fit"]), frame) for frame in Part.of_pack(row).frames()
             ]
             if (samples := samples - row["samples"]) <= 0:
                 break

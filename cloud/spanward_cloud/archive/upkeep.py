@@ -17,8 +17,11 @@ from sqlite3 import Row
 
 import pyarrow as pa
 
+from spanward.recordings.archive import to_file
 from spanward.times import DAY_NS, SECOND_NS
 from spanward_cloud.archive import locations, parquet_files
+from spanward_cloud.archive.damage import sparing
+from spanward_cloud.archive.parts import SOUND, Part
 from spanward_cloud.database.database import Database
 
 log = logging.getLogger(__name__)
@@ -30,15 +33,16 @@ _MOST_PARTS = 500
 
 def upload(database: Database, bucket: str) -> bool:
     """Move one local file to the bucket. Returns whether there was one."""
-    file = database.connection.execute("SELECT path FROM archive WHERE bucket IS NULL LIMIT 1").fetchone()
+    return sparing(database, lambda: _upload(database, bucket))
+
+
+def _upload(database: Database, bucket: str) -> bool:
+    file = database.connection.execute(f"SELECT * FROM archive WHERE bucket IS NULL AND {SOUND} LIMIT 1").fetchone()
     if file:
         # It goes under the database's id, so that neither another cloud nor a restored copy can overwrite it.
         identity = database.connection.execute("SELECT id FROM identity").fetchone()[0]
         root, _, query = bucket.partition("?")
-        location, content = (
-            f"{root}/{identity % 2**64:016x}?{query}",
-            locations.read(database.location(None), file["path"]),
-        )
+        location, content = f"{root}/{identity % 2**64:016x}?{query}", Part.of_file(database, file).checked()
         locations.write(location, file["path"], content)
         if locations.read(location, file["path"]) != content:
             raise OSError(f"{root} gave back other bytes than it was given")
@@ -51,10 +55,14 @@ def upload(database: Database, bucket: str) -> bool:
 
 def merge(database: Database, now_ns: int) -> bool:
     """Make one file of some small ones of one structure and day. Returns whether there were any."""
+    return sparing(database, lambda: _merge_a_day(database, now_ns))
+
+
+def _merge_a_day(database: Database, now_ns: int) -> bool:
     small = database.connection.execute(
         "SELECT *, rtrim(path, '0123456789.parquet') AS day FROM archive "
         "WHERE samples < ? AND last_id IS NOT NULL AND structure NOT IN (SELECT structure FROM runs WHERE under_way) "
-        "ORDER BY path",
+        f"AND {SOUND} ORDER BY path",
         (_SMALL_SAMPLES,),
     ).fetchall()
     for _, same_day in groupby(small, key=lambda file: file["day"]):
@@ -71,10 +79,10 @@ def merge(database: Database, now_ns: int) -> bool:
 def _merge(database: Database, parts: list[Row]) -> None:
     first = PurePosixPath(parts[0]["path"])
     path = str(first.with_stem(f"{first.stem}-merged"))
-    table = pa.concat_tables([parquet_files.table_in(database, part) for part in parts]).sort_by("node")
+    table = pa.concat_tables([Part.of_file(database, part).table() for part in parts]).sort_by("node")
     with database.transaction():
         _add_orphans(database, [(None, path)])
-    locations.write(database.location(None), path, parquet_files.encoded(table))
+    locations.write(database.location(None), path, to_file(table))
     extent = min(p["start_ns"] for p in parts), max(p["end_ns"] for p in parts), sum(p["samples"] for p in parts)
     with database.transaction():
         unfed = database.cursor(parquet_files.FED_UP_TO) < max(part["last_id"] for part in parts)
@@ -116,6 +124,8 @@ def sweep(database: Database) -> None:
 
 def _unlist(database: Database, files: list[Row]) -> None:
     database.connection.executemany("DELETE FROM archive WHERE path = ?", [(file["path"],) for file in files])
+    for file in files:
+        database.damage.unmark(file["path"])
     _add_orphans(database, ((file["bucket"], file["path"]) for file in files))
 
 

@@ -193,6 +193,12 @@ def gateways(context: CurrentRequest) -> list[GatewayView]:
     return views.gateways(context.snapshot)
 
 
+@router.get("/unlisted")
+def unlisted(context: CurrentRequest) -> list[views.Unlisted]:
+    """The structures that publish, though neither the config nor a person has listed them."""
+    return views.unlisted(context.snapshot)
+
+
 @router.get("/problems")
 def problems(context: CurrentRequest) -> dict[str, str]:
     """What is wrong with the cloud itself, by part."""

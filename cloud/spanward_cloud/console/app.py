@@ -44,12 +44,13 @@ def make_app(settings: CloudSettings, snapshot: StatusSnapshot, models: ModelCac
         response.headers.setdefault("Cache-Control", "no-store")
         return response
 
-    for kind in (HTTPException, RequestValidationError, InputError, sqlite3.OperationalError):
+    for kind in (HTTPException, RequestValidationError, InputError, sqlite3.DatabaseError):
         app.add_exception_handler(kind, _explain)
     return app
 
 
 def _explain(request: Request, error: Exception) -> Response:
+    request.app.state.snapshot.note_error(error)
     headers = None
     if isinstance(error, HTTPException):
         status, detail, headers = error.status_code, error.detail, error.headers

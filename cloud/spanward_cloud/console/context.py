@@ -43,7 +43,7 @@ class RequestContext:
     user: User
 
     def structure_status(self, structure: str) -> StructureStatus:
-        for current in self.snapshot.structures():
+        for current in self.snapshot.everything():
             if current.structure.id == structure:
                 return current
         raise HTTPException(404, "no such structure")
@@ -62,7 +62,7 @@ class RequestContext:
         raise HTTPException(404, "no such alarm")
 
     def alarms(self, cases: list[Case]) -> list[AlarmView]:
-        titles = {current.structure.id: current.structure.title for current in self.snapshot.structures()}
+        titles = {current.structure.id: current.structure.title for current in self.snapshot.everything()}
         return [AlarmView.of(case, titles.get(case.alarm.structure, case.alarm.structure)) for case in cases]
 
     def live_alarms(self) -> list[AlarmView]:

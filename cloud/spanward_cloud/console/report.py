@@ -9,11 +9,12 @@ from typing import Any
 
 from spanward.settings import Structure
 from spanward.times import SECOND_NS, to_datetime
-from spanward_cloud.archive import samples
+from spanward_cloud.archive import gaps
 from spanward_cloud.console import charts
 from spanward_cloud.console.views import AlarmStory, AlarmView, ChangeView, MaintenanceView
 from spanward_cloud.database.database import Database
 from spanward_cloud.database.intervals import ModePoint, Summarised
+from spanward_cloud.lifecycle import CLOUD_ITSELF, Case
 
 _MOST_INTERVALS = 600
 _MOST_LISTED = 100
@@ -67,7 +68,7 @@ class PeriodReport:
 def report_of(database: Database, structure: Structure, since_ns: int, until_ns: int) -> PeriodReport:
     period = structure.id, since_ns, until_ns
     period_s, totals = (until_ns - since_ns) / SECOND_NS, database.intervals.totals(*period)
-    tallies = dict.fromkeys(structure.nodes, samples.Tally()) | samples.tallies(database, *period)
+    tallies = dict.fromkeys(structure.nodes, gaps.Tally()) | gaps.tallies(database, *period)
     events = [
         (
             shock.end_ns,
@@ -77,8 +78,7 @@ def report_of(database: Database, structure: Structure, since_ns: int, until_ns:
         for shock in database.shocks(*period)
     ]
     events += [
-        (gap.start_ns, gap.node, f"{gap.seconds:,.1f} s lost: {gap.cause}")
-        for gap in samples.missing(database, *period)
+        (gap.start_ns, gap.node, f"{gap.seconds:,.1f} s lost: {gap.cause}") for gap in gaps.missing(database, *period)
     ]
     return PeriodReport(
         structure.id,
@@ -103,7 +103,7 @@ def report_of(database: Database, structure: Structure, since_ns: int, until_ns:
             AlarmStory(
                 AlarmView.of(case, structure.title), [*map(ChangeView.of, database.cases.history(case.alarm.id))]
             )
-            for case in database.cases.during(*period)
+            for case in _cases(database, *period)
         ],
     )
 
@@ -113,6 +113,12 @@ def page_values(database: Database, structure: Structure, since_ns: int, until_n
     period = structure.id, since_ns, until_ns
     figures = charts.history(database.intervals.summaries(*period, _MOST_INTERVALS), database.cases.during(*period))
     return {"report": report_of(database, structure, since_ns, until_ns), "figures": figures}
+
+
+def _cases(database: Database, structure: str, since_ns: int, until_ns: int) -> list[Case]:
+    """The structure's own cases, and those of the outages that darkened all structures. The newest comes first."""
+    shared = [case for case in database.cases.during(CLOUD_ITSELF, since_ns, until_ns) if case.darkens_all]
+    return sorted([*database.cases.during(structure, since_ns, until_ns), *shared], key=lambda c: -c.alarm.raised_ns)
 
 
 def _modes(intervals: list[Summarised]) -> list[ModeSummary]:

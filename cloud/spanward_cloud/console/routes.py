@@ -7,7 +7,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 
 from spanward.learning.presets import FEWEST_INTERVALS, RECOMMENDED_DAYS, SHORTEST_H
 from spanward.times import FOREVER_NS
-from spanward_cloud.archive import samples
+from spanward_cloud.archive import gaps
 from spanward_cloud.console import charts, report, signals, views
 from spanward_cloud.console.api import Days, Since, Until
 from spanward_cloud.console.context import CurrentRequest, RequestContext
@@ -56,7 +56,7 @@ def structure(context: CurrentRequest, structure: str, days: Days = 14, node: st
         view=view,
         days=days,
         node=next((node_view.node for node_view in view.nodes if node_view.node == node), suspect and suspect.node),
-        tallies=samples.tallies(context.database, structure, 0, FOREVER_NS),
+        tallies=gaps.tallies(context.database, structure, 0, FOREVER_NS),
         maintenance=context.maintenance(structure),
         earlier=_earlier_alarms(context, structure),
     )
@@ -109,6 +109,7 @@ def gateways(context: CurrentRequest) -> Response:
         "gateways.html",
         gateways=views.gateways(context.snapshot),
         fleet=context.fleet(),
+        unlisted=views.unlisted(context.snapshot),
         refused=context.snapshot.refused,
     )
 

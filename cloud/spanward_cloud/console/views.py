@@ -9,10 +9,11 @@ from spanward.indicators import INDICATORS, LSNN, MODES, TILT, known_frequencies
 from spanward.model.model import Model
 from spanward.monitor import Assessment, NodeStatus
 from spanward.monitor.alarms import Kind, State
-from spanward.settings import Structure
+from spanward.monitor.status import NO_DATA
 from spanward.times import SECOND_NS, to_datetime
 from spanward_cloud.database.cases import Change, MaintenanceWindow
 from spanward_cloud.database.intervals import Summarised
+from spanward_cloud.database.inventory import Entry, Life
 from spanward_cloud.lifecycle import CLOUD_ITSELF, Action, Case, Outcome, Stage
 from spanward_cloud.status.snapshot import StatusSnapshot, StructureStatus
 
@@ -110,13 +111,15 @@ class NodeView:
     evidence: float | None  # The LSNN's evidence at this node.
     heard_at: datetime | None
     position_m: float | None
+    name: str | None  # What people call it.
 
     @classmethod
-    def of(cls, node: NodeStatus, structure: Structure, suspects: set[str]) -> NodeView:
-        state: NodeState = "working" if node.healthy else "no data" if node.condition == "no data" else "faulty"
+    def of(cls, node: NodeStatus, entry: Entry, suspects: set[str]) -> NodeView:
+        state: NodeState = "working" if node.healthy else "no data" if node.condition == NO_DATA else "faulty"
         state = "suspect" if node.healthy and node.node in suspects else state
-        position_m = structure.positions_m.get(node.node)
-        return cls(node.node, state, node.condition, node.evidence, moment(node.heard_ns), position_m)
+        position_m = entry.structure.positions_m.get(node.node)
+        name = entry.nodes[node.node].name if node.node in entry.nodes else ""
+        return cls(node.node, state, node.condition, node.evidence, moment(node.heard_ns), position_m, name or None)
 
 
 @dataclass
@@ -138,6 +141,7 @@ class StructureView:
     alarms: list[AlarmView]  # Those that are not closed, or are still active.
     nodes: list[NodeView]
     indicators: dict[str, float]  # By name, the evidence of each that can tell at present.
+    stage: Life
 
     @classmethod
     def of(cls, current: StructureStatus) -> StructureView:
@@ -145,7 +149,7 @@ class StructureView:
         critical = [
             c.alarm for c in current.cases if c.alarm.is_critical and not (c.alarm.cleared_ns or c.is_dismissed)
         ]
-        nodes = [NodeView.of(node, structure, {a.finding.nodes[0] for a in critical}) for node in status.nodes]
+        nodes = [NodeView.of(node, current.entry, {a.finding.nodes[0] for a in critical}) for node in status.nodes]
         stale = all(node.state == "no data" for node in nodes)
         can_tell = not (stale or status.state is State.CANNOT_TELL)
         return cls(
@@ -170,6 +174,7 @@ class StructureView:
                 for name in INDICATORS
                 if can_tell and (value := assessment.evidence_of(name)) is not None
             },
+            current.entry.stage,
         )
 
 
@@ -273,6 +278,7 @@ class GatewayView:
     backlog_bytes: int
     models: dict[str, str | None]  # By structure, the model that it runs.
     holds_from: dict[str, datetime]  # By structure, the time from which raw data can be fetched.
+    warning: str | None = None  # What is wrong, though it still takes data.
 
 
 def gateways(snapshot: StatusSnapshot) -> list[GatewayView]:
@@ -288,7 +294,25 @@ def gateways(snapshot: StatusSnapshot) -> list[GatewayView]:
                 if served.holds_from_ns
             }
             counts = status.frames, status.refused, status.backlog_bytes
-            views.append(GatewayView(name, True, status.problem, *counts, models, holds))
+            views.append(GatewayView(name, True, status.problem, *counts, models, holds, status.warning))
         else:
             views.append(GatewayView(name, False, None, 0, 0, 0, {}, {}))
-    return sorted(views, key=lambda view: (view.online, not view.problem, view.gateway))
+    return sorted(views, key=lambda view: (view.online, not (view.problem or view.warning), view.gateway))
+
+
+@dataclass
+class Unlisted:
+    """A publisher that neither the config nor a person has listed."""
+
+    structure: str
+    stage: Life
+    gateway: str | None
+    heard_at: datetime | None
+
+
+def unlisted(snapshot: StatusSnapshot) -> list[Unlisted]:
+    return [
+        Unlisted(current.structure.id, current.entry.stage, current.gateway, moment(current.heard_ns))
+        for current in sorted(snapshot.everything(), key=lambda current: current.structure.id)
+        if not current.entry.is_listed and current.entry.stage is not Life.RETIRED
+    ]

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from spanward.errors import InputError
 from spanward.monitor.alarms import Alarm
 from spanward.times import HOUR_NS, readable
+from spanward_cloud.database.damage import readable_rows
 from spanward_cloud.lifecycle import Action, Case, Outcome, Stage
 
 SYSTEM = "(Spanward)"  # No user can have this name.
 LONGEST_PAUSE_NS = 90 * 24 * HOUR_NS
 
-_decode = msgspec.json.Decoder(Case).decode
+decode_case = msgspec.json.Decoder(Case).decode
 
 
 class Change(NamedTuple):
@@ -43,21 +44,16 @@ class Cases:
         self._execute = connection.execute
 
     def get(self, alarm_id: str) -> Case | None:
-        row = self._execute("SELECT body FROM cases WHERE id = ?", (alarm_id,)).fetchone()
-        return _decode(row["body"]) if row else None
+        return next(iter(self._cases("id = ?", alarm_id)), None)
 
     def live(self) -> list[Case]:
         """The cases that are not both cleared and closed, oldest first."""
-        return [_decode(body) for (body,) in self._execute("SELECT body FROM cases WHERE live ORDER BY raised_ns")]
+        return self._cases("live ORDER BY raised_ns")
 
     def during(self, structure: str | None, since_ns: int, until_ns: int, most: int = -1) -> list[Case]:
         """The cases whose alarms were active in the period, newest first. A `structure` of None means all."""
-        rows = self._execute(
-            "SELECT body FROM cases WHERE coalesce(?1 = structure, 1) AND raised_ns <= ?3 "
-            "AND coalesce(cleared_ns >= ?2, 1) ORDER BY raised_ns DESC LIMIT ?4",
-            (structure, since_ns, until_ns, most),
-        )
-        return [_decode(body) for (body,) in rows]
+        where = "coalesce(?1 = structure, 1) AND raised_ns <= ?3 AND coalesce(cleared_ns >= ?2, 1)"
+        return self._cases(f"{where} ORDER BY raised_ns DESC LIMIT ?4", structure, since_ns, until_ns, most)
 
     def history(self, alarm_id: str) -> list[Change]:
         return _changes(self._execute("SELECT * FROM changes WHERE alarm = ? ORDER BY id", (alarm_id,)))
@@ -109,6 +105,14 @@ class Cases:
             raise InputError("add a note that says why")
         self._step(case, now_ns, who, action, note.strip(), until_ns, outcome if action is Action.CLOSE else None)
 
+    def retire(self, structure: str, now_ns: int) -> None:
+        """Clear and close the alarms of a structure that is no longer watched."""
+        for case in self.live():
+            if case.alarm.structure == structure:
+                self.follow(replace(case.alarm, cleared_ns=case.alarm.cleared_ns or now_ns), now_ns)
+                if (cleared := self.get(case.alarm.id)) and not cleared.is_over:
+                    self._step(cleared, now_ns, SYSTEM, Action.CLOSE, "The structure was retired.")
+
     def wake(self, now_ns: int) -> None:
         """Raise anew each case whose shelving has ended."""
         for case in self.live():
@@ -142,6 +146,17 @@ class Cases:
             if (case.alarm.structure, case.shelved_until_ns) == (window.structure, window.until_ns):
                 self._step(case, now_ns, who, Action.UNSHELVE, "The maintenance window was ended.")
 
+    def _cases(self, where: str, *values: object) -> list[Case]:
+        def decoded(row: sqlite3.Row) -> Case:
+            try:
+                return decode_case(row["body"])
+            except ValueError, TypeError:  # Each change holds a copy of its case.
+                if history := self.history(row["id"]):
+                    return history[-1].case
+                raise
+
+        return [*readable_rows(self._execute(f"SELECT id, body FROM cases WHERE {where}", values), decoded)]
+
     def _step(
         self,
         case: Case,
@@ -164,4 +179,7 @@ class Cases:
 
 
 def _changes(rows: sqlite3.Cursor) -> list[Change]:
-    return [Change(r["id"], r["at_ns"], r["who"], Action(r["action"]), r["note"], _decode(r["body"])) for r in rows]
+    def decoded(row: sqlite3.Row) -> Change:
+        return Change(row["id"], row["at_ns"], row["who"], Action(row["action"]), row["note"], decode_case(row["body"]))
+
+    return [*readable_rows(rows, decoded)]

@@ -2,7 +2,8 @@
 
 A stretch is a range of sequence numbers from one boot of one node, with the time that it covers. A run of frames is
 compared with its node's stretches within a second of it.
-- A run whose numbers lie within a stretch of the same boot is a repeat, and is dropped.
+- A run whose numbers and times lie within a stretch of the same boot is a repeat, and is dropped. The numbers alone
+  would not do, since a node may restart with the same boot id.
 - A run is misdated if it has no date, lies in the future, or overlaps a well-dated stretch by more than a clock's
   slack. Its stretch is marked, and never counts against the times of other frames.
 - A run that overlaps by less, but by over half a sample, is kept as `Fit.OVERLAPS`.
@@ -16,7 +17,7 @@ from enum import IntEnum
 from itertools import pairwise
 
 from spanward.recordings import Trace
-from spanward.times import DATED_FROM_NS, SECOND_NS
+from spanward.times import DATED_FROM_NS, SECOND_NS, Period
 from spanward.wire.frames import Frame, runs
 
 
@@ -45,7 +46,7 @@ def _cover(
         (structure, head.trace.node, start_ns - SECOND_NS, end_ns + SECOND_NS),
     ).fetchall()
     same_boot = [row for row in near if row["boot"] == head.boot]
-    if any(row["first"] <= first and last <= row["last"] for row in same_boot):
+    if _is_repeat(same_boot, (first, last), (start_ns, end_ns)):
         return []
     overlap_ns = max(
         (min(end_ns, row["end_ns"]) - max(start_ns, row["start_ns"]) for row in near if not row["misdated"]), default=0
@@ -70,6 +71,18 @@ def _cover(
         return [(Fit.MISDATED, head)]
     collisions = [collides, *(_collide(a.trace.end_ns - b.trace.start_ns, a.trace) for a, b in pairwise(run))]
     return [(Fit.OVERLAPS if collision else Fit.PLAIN, frame) for collision, frame in zip(collisions, run, strict=True)]
+
+
+def _is_repeat(same_boot: list[sqlite3.Row], numbers: tuple[int, int], period_ns: Period) -> bool:
+    (first, last), (start_ns, end_ns) = numbers, period_ns
+    # A node that has restarted into its own past runs on in a misdated stretch, within the one that it first made.
+    runs_on = any(row["misdated"] and row["last"] == first - 1 for row in same_boot)
+    return any(
+        row["first"] <= first <= last <= row["last"]
+        and row["start_ns"] <= start_ns <= end_ns <= row["end_ns"]
+        and (row["misdated"] or (row["start_ns"] == start_ns if row["first"] == first else not runs_on))
+        for row in same_boot
+    )
 
 
 def _collide(overlap_ns: int, trace: Trace) -> bool:

@@ -4,19 +4,23 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from spanward.errors import InputError
 from spanward.monitor import Weighed
 from spanward.times import FOREVER_NS, SECOND_NS
 from spanward.wire.frames import Frame
-from spanward.wire.messages import Event, Gap, IntervalResult, Parcel, ShockEvent, WindowResult
+from spanward.wire.messages import Gap, IntervalResult, Parcel, ShockEvent, WindowResult
 from spanward.wire.packs import pack
 from spanward_cloud.database import reorder
 from spanward_cloud.database.accounts import Accounts
 from spanward_cloud.database.cases import Cases
 from spanward_cloud.database.coverage import Fit, cover
-from spanward_cloud.database.intervals import Intervals
+from spanward_cloud.database.damage import Damage
+from spanward_cloud.database.day_files import DayFiles
+from spanward_cloud.database.intervals import Intervals, StoredInterval
+from spanward_cloud.database.inventory import Inventory
 from spanward_cloud.database.monitors import Monitors
 from spanward_cloud.database.notified import Notified
 from spanward_cloud.database.registry import Registry
@@ -32,8 +36,11 @@ class Database:
         self.cases = Cases(self.connection)
         self.accounts = Accounts(self.connection)
         self.registry = Registry(self.connection)
-        self.intervals = Intervals(self.connection)
-        self.monitors = Monitors(self.connection)
+        self.inventory = Inventory(self.connection)
+        self.damage = Damage(self.connection)
+        self.day_files = DayFiles(self.connection, folder)
+        self.intervals = Intervals(self.connection, self.day_files)
+        self.monitors = Monitors(self.connection, self.intervals)
         self.notified = Notified(self.connection)
 
     @classmethod
@@ -62,8 +69,8 @@ class Database:
             yield
 
     def structures(self) -> list[str]:
-        query = "SELECT structure FROM monitors UNION SELECT structure FROM versions ORDER BY 1"
-        return [name for (name,) in self.connection.execute(query)]
+        query = "SELECT structure FROM monitors UNION SELECT structure FROM versions UNION SELECT id FROM structures"
+        return sorted(name for (name,) in self.connection.execute(query))
 
     def require(self, structure: str) -> None:
         if structure not in (known := self.structures()):
@@ -71,8 +78,8 @@ class Database:
 
     def add_frames(
         self, structure: str, frames: list[Frame], packed: bytes | None, latest_ns: int, keep_misdated: bool = True
-    ) -> None:
-        """Store the frames that are not repeats. `packed` is all of them as one pack, if the caller has that."""
+    ) -> list[Frame]:
+        """Store the frames that are not repeats, and return the misdated ones. `packed` is all of them as one pack."""
         by_fit: dict[Fit, list[Frame]] = defaultdict(list)
         for fit, frame in cover(self.connection, structure, frames, latest_ns, keep_misdated):
             by_fit[fit].append(frame)
@@ -83,6 +90,7 @@ class Database:
             self.connection.execute(
                 "INSERT INTO packs VALUES (NULL, ?, ?, ?, ?, ?, ?)", (structure, fit, *extent, body)
             )
+        return by_fit[Fit.MISDATED]
 
     def add_gap(self, structure: str, gap: Gap) -> None:
         self.connection.execute(
@@ -90,8 +98,15 @@ class Database:
             (structure, gap.node, gap.start_ns, gap.end_ns, gap.frames, gap.cause),
         )
 
-    def add_unreadable(self, topic: str, body: bytes) -> None:
-        self.connection.execute("INSERT INTO unreadable VALUES (?, ?)", (topic, body))
+    def note_unsent(self, structure: str, since_ns: int, until_ns: int) -> None:
+        """Note a period in which raw data may stop without being lost."""
+        period = structure, since_ns, until_ns
+        if not self.connection.execute(
+            "UPDATE unsent SET start_ns = min(start_ns, ?2), end_ns = max(end_ns, ?3) "
+            "WHERE structure = ?1 AND end_ns >= ?2 AND start_ns <= ?3",
+            period,
+        ).rowcount:
+            self.connection.execute("INSERT INTO unsent VALUES (?, ?, ?)", period)
 
     def add_event(self, structure: str, weighed: Weighed) -> None:
         execute = self.connection.execute
@@ -118,15 +133,6 @@ class Database:
         else:
             row = structure, shock.node, shock.axis, shock.end_ns, shock.peak_g, shock.over_traffic, shock.clipped
             execute("INSERT INTO shocks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)
-
-    def has_event(self, structure: str, event: Event) -> bool:
-        table = (
-            "trend" if isinstance(event, IntervalResult) else "results" if isinstance(event, WindowResult) else "shocks"
-        )
-        rows = self.connection.execute(
-            f"SELECT * FROM {table} WHERE structure = ? AND end_ns = ?", (structure, event.end_ns)
-        )
-        return any(isinstance(event, IntervalResult) or row["node"] == event.node for row in rows)
 
     def shocks(self, structure: str, since_ns: int, until_ns: int) -> list[ShockEvent]:
         rows = self.connection.execute(
@@ -160,11 +166,13 @@ class Database:
 
     def windows(self, structure: str, since_ns: int, until_ns: int) -> Iterator[sqlite3.Row]:
         """The windows that end in the period, oldest first, with their verdicts."""
-        return self.connection.execute(
+        query = (
             "SELECT node, start_ns, end_ns, rms_g, temperature_c, model, score, doubt FROM results "
-            "WHERE structure = ? AND end_ns > ? AND end_ns <= ? ORDER BY end_ns",
-            (structure, since_ns, until_ns),
+            "WHERE structure = ? AND end_ns > ? AND end_ns <= ? ORDER BY end_ns"
         )
+        period = structure, since_ns, until_ns
+        for connection in chain(self.day_files.read(self.day_files.paths(*period)), [self.connection]):
+            yield from connection.execute(query, period)
 
     def free_space(self, since_ns: int) -> list[tuple[int, int]]:
         """The readings of the disk since then, oldest first, each as its time and the free bytes."""
@@ -178,6 +186,11 @@ class Database:
     def reports_in_order(self, structure: str, parcel: Parcel) -> Iterator[reorder.Arrival]:
         return reorder.in_order(self.connection, structure, parcel)
 
+    def has_several_sources(self, structure: str) -> bool:
+        """Whether its reports have ever come from more than one outbox."""
+        query = "SELECT count(*) > 1 FROM outboxes WHERE structure = ?"
+        return bool(self.connection.execute(query, (structure,)).fetchone()[0])
+
     def rows_after(self, table: str, after_id: int, most: int) -> list[sqlite3.Row]:
         return self.connection.execute(
             f"SELECT * FROM {table} WHERE id > ? ORDER BY id LIMIT ?", (after_id, most)
@@ -189,11 +202,17 @@ class Database:
         return row["id"] if row else 0
 
     def rewind(self, prefix: str) -> None:
-        """Reset the cursors whose names begin with `prefix`, and mark every merged archive file as unfed."""
+        """Reset the cursors whose names begin with `prefix`, and mark every merged file and day file as unfed."""
         with self.connection:
             self.connection.execute("DELETE FROM cursors WHERE name LIKE ? || ' %'", (prefix,))
             self.connection.execute("UPDATE archive SET unfed = 1 WHERE last_id IS NULL")
+            self.connection.execute("UPDATE day_files SET unfed = 1")
 
     def move_cursor(self, name: str, to_id: int) -> None:
         with self.connection:
             self.connection.execute("REPLACE INTO cursors VALUES (?, ?)", (name, to_id))
+
+    def filed_results(self, paths: list[str]) -> Iterator[tuple[list[sqlite3.Row], list[StoredInterval]]]:
+        """The windows and the intervals of each of these day files."""
+        for day in self.day_files.read(paths):
+            yield day.execute("SELECT * FROM results").fetchall(), Intervals(day).after(0, None)

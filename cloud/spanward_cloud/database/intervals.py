@@ -1,7 +1,9 @@
 """Each analysis interval's result, with a summary for charts and reports, so that a year of them reads quickly."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -9,11 +11,15 @@ import msgspec
 from spanward.indicators import of_frequencies
 from spanward.indicators.environment import air_temperature_c
 from spanward.monitor import Assessment, Weighed
-from spanward.times import SECOND_NS
+from spanward.times import FOREVER_NS, SECOND_NS
 from spanward.wire.messages import DAMAGED_ABOVE, WINDOW_SLACK_NS, IntervalResult
 from spanward_cloud.database import indications
+from spanward_cloud.database.damage import readable_rows
+from spanward_cloud.database.day_files import DayFiles
 
 _MODES_KEPT = 12
+_MOST_DAY_FILES = 62  # A chart of more days does with the summaries that the database has kept.
+_WHOLE = "length(body) > 0"
 _IN_PERIOD = "structure = ? AND end_ns > ? AND end_ns <= ?"
 
 
@@ -82,10 +88,16 @@ decode_result = msgspec.json.Decoder(IntervalResult).decode
 _decode_summary = msgspec.json.Decoder(Summary).decode
 
 
-class Intervals:
-    """Writes join the caller's transaction."""
+def _checked(row: sqlite3.Row) -> tuple[int, bytes]:
+    decode_result(row["body"])
+    return row["id"], row["body"]
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+
+class Intervals:
+    """It reads the database and its day files as one. Writes join the caller's transaction."""
+
+    def __init__(self, connection: sqlite3.Connection, day_files: DayFiles | None = None) -> None:
+        self._day_files = day_files
         self._connection = connection
         self._execute = connection.execute
 
@@ -113,33 +125,44 @@ class Intervals:
         query = f"SELECT count(*), min(end_ns), max(end_ns) FROM trend WHERE {_IN_PERIOD}"
         count, first_ns, last_ns = self._execute(query, period).fetchone()
         step_ns = (last_ns - first_ns) // (most - 1) + 1 if count > most else 1
-        rows = self._execute(
-            f"SELECT id, summary FROM (SELECT interval, max(evidence) FROM trend WHERE {_IN_PERIOD} "
-            "GROUP BY end_ns / ?) JOIN intervals ON id = interval ORDER BY end_ns",
-            (*period, step_ns),
-        )
-        return [self._summarised(row) for row in rows]
+        paths = self._paths(*period)
+        chosen: dict[int, tuple[float, Summarised]] = {}
+        for part in self._parts(paths if len(paths) <= _MOST_DAY_FILES else []):
+            for evidence, summarised in part._strongest(period, step_ns):
+                stretch = summarised.summary.end_ns // step_ns
+                if stretch not in chosen or evidence > chosen[stretch][0]:
+                    chosen[stretch] = evidence, summarised
+        return [chosen[stretch][1] for stretch in sorted(chosen)]
 
     def during(self, structure: str, since_ns: int, until_ns: int) -> Iterator[StoredInterval]:
         """Every interval that ends in the period, oldest first."""
-        query = f"SELECT * FROM intervals WHERE id IN (SELECT interval FROM trend WHERE {_IN_PERIOD}) ORDER BY end_ns"
-        return map(self._stored, self._execute(query, (structure, since_ns, until_ns)))
+        query = f"SELECT * FROM intervals WHERE {_IN_PERIOD} AND {_WHOLE} ORDER BY end_ns"
+        for part in self._parts(self._paths(structure, since_ns, until_ns)):
+            yield from readable_rows(part._execute(query, (structure, since_ns, until_ns)), part._stored)
 
-    def after(self, after_id: int, most: int) -> list[StoredInterval]:
+    def after(self, after_id: int, most: int | None) -> list[StoredInterval]:
         """The intervals of all structures, in the order in which they were stored."""
-        rows = self._execute("SELECT * FROM intervals WHERE id > ? ORDER BY id LIMIT ?", (after_id, most))
-        return [*map(self._stored, rows)]
+        rows = self._execute(f"SELECT * FROM intervals WHERE id > ? AND {_WHOLE} ORDER BY id", (after_id,))
+        with closing(rows):
+            return [*islice(readable_rows(rows, self._stored), most)]
 
-    def body(self, interval_id: int) -> bytes:
-        """The interval's result as it is stored, for `decode_result`."""
-        return self._execute("SELECT body FROM intervals WHERE id = ?", (interval_id,)).fetchone()[0]
+    def bodies(self, structure: str, rows: Sequence[TrendRow]) -> list[bytes]:
+        """The results of these intervals as they are stored, for `decode_result`. Some may have expired."""
+        paths = {path: None for row in rows for path in self._paths(structure, row.end_ns - 1, row.end_ns)}
+        query = f"SELECT id, body FROM intervals WHERE id IN (SELECT value FROM json_each(?)) AND {_WHOLE}"
+        ids = str([row.id for row in rows])
+        found = dict(
+            pair for part in self._parts([*paths]) for pair in readable_rows(part._execute(query, (ids,)), _checked)
+        )
+        return [found[row.id] for row in rows if row.id in found]
 
     def ending_at(self, structure: str, late: bool, end_ns: int) -> IntervalResult | None:
         row = self._execute(
             "SELECT max(interval) FROM trend WHERE structure = ? AND end_ns = ? AND (calm IS NULL) = ?",
             (structure, end_ns, late),
         ).fetchone()
-        return decode_result(self.body(row[0])) if row[0] else None
+        bodies = self.bodies(structure, [TrendRow(end_ns, end_ns, row[0], True, True)] if row[0] else [])
+        return next(map(decode_result, bodies), None)
 
     def trend(self, structure: str, since_ns: int, until_ns: int) -> list[TrendRow]:
         rows = self._execute(
@@ -167,6 +190,28 @@ class Intervals:
         """The end of the last interval that did not come late, or 0."""
         query = "SELECT end_ns FROM trend WHERE structure = ? AND calm IS NOT NULL ORDER BY end_ns DESC LIMIT 1"
         return next((end_ns for (end_ns,) in self._execute(query, (structure,))), 0)
+
+    def _paths(self, structure: str, since_ns: int, until_ns: int) -> list[str]:
+        return self._day_files.paths(structure, since_ns, until_ns) if self._day_files else []
+
+    def _parts(self, paths: list[str]) -> Iterator[Intervals]:
+        """The intervals of each of these day files, and then those of the database."""
+        yield from map(Intervals, self._day_files.read(paths) if self._day_files else ())
+        yield self
+
+    def _strongest(self, period: tuple[str, int, int], step_ns: int) -> Iterator[tuple[float, Summarised]]:
+        """For each step of time, the summary with most evidence among those that are here, after that evidence."""
+        query = f"SELECT coalesce(min(end_ns), {FOREVER_NS}) FROM intervals WHERE structure = ? AND {_WHOLE}"
+        (whole_from_ns,) = self._execute(query, period[:1]).fetchone()
+        query = "SELECT coalesce(max(end_ns), 0) FROM day_files WHERE structure = ?"
+        (filed_until_ns,) = self._execute(query, period[:1]).fetchone() if self._day_files else (0,)
+        rows = self._execute(
+            f"SELECT id, summary, most FROM (SELECT interval, max(evidence) AS most FROM trend WHERE {_IN_PERIOD} "
+            "AND (end_ns >= ? OR EXISTS (SELECT 1 FROM intervals WHERE id = interval)) GROUP BY end_ns / ?) "
+            "JOIN intervals ON id = interval",
+            (*period, max(whole_from_ns, filed_until_ns), step_ns),
+        )
+        return readable_rows(rows, lambda row: (row["most"], self._summarised(row)))
 
     def _summary(self, structure: str, result: IntervalResult, weighed: Weighed) -> Summary:
         nodes = self._execute(

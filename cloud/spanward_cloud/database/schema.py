@@ -159,7 +159,39 @@ _VERSION_2 = """
         observed BLOB NOT NULL, by_series BLOB NOT NULL, details BLOB NOT NULL,
         PRIMARY KEY (interval, indicator)
     );
-    CREATE INDEX indications_by_number ON indications (structure, number) WHERE number IS NOT NULL
+    CREATE INDEX indications_by_number ON indications (structure, number) WHERE number IS NOT NULL;
+
+    -- The inventory. `settings` is JSON, and `seed` is what the config last said. A row that nobody has added or
+    -- configured is not `listed`. Only a duty-cycled node has its arrival and its pause stored.
+    CREATE TABLE structures (
+        id TEXT PRIMARY KEY, stage TEXT NOT NULL, listed INTEGER NOT NULL, settings BLOB NOT NULL, seed BLOB,
+        unsure_since_ns INTEGER
+    );
+    CREATE TABLE nodes (
+        structure TEXT, id TEXT, stage TEXT NOT NULL, listed INTEGER NOT NULL, name TEXT NOT NULL DEFAULT '',
+        arrived_ns INTEGER, pause_s REAL NOT NULL DEFAULT 0, PRIMARY KEY (structure, id)
+    );
+    CREATE TABLE inventory_changes (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, at_ns INTEGER NOT NULL, who TEXT NOT NULL, structure TEXT NOT NULL,
+        what TEXT NOT NULL
+    );
+
+    -- Raw data that stops within one of these periods was never meant to go on.
+    CREATE TABLE unsent (structure TEXT NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL);
+    CREATE INDEX unsent_by_time ON unsent (structure, end_ns);
+
+    ALTER TABLE unreadable ADD COLUMN at_ns INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE unreadable ADD COLUMN why TEXT NOT NULL DEFAULT '';
+    CREATE TABLE damaged_files (path TEXT PRIMARY KEY, why TEXT NOT NULL, at_ns INTEGER NOT NULL);
+
+    -- The files to which old results have moved. An interval that stays as a summary has an empty body.
+    CREATE TABLE day_files (
+        path TEXT PRIMARY KEY, structure TEXT NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,
+        written_ns INTEGER NOT NULL, unfed INTEGER NOT NULL
+    );
+    CREATE INDEX day_files_by_time ON day_files (structure, end_ns);
+    CREATE INDEX unfed_day_files ON day_files (path) WHERE unfed;
+    CREATE INDEX whole_intervals ON intervals (structure, end_ns) WHERE length(body) > 0
 """
 
 

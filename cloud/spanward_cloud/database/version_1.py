@@ -8,6 +8,7 @@ import logging
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 Fields = dict[str, Any]
 
 _LEAST_DROP = 0.015  # A structural alarm's size was its drop. It is now in multiples of this.
+_INTERVAL_NS = 600 * 10**9
 _INSERT = "REPLACE INTO indications VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _NO_WEATHER = None, 0.0, False
 _pack = msgspec.msgpack.encode
@@ -101,16 +103,13 @@ class _Timeline:
             "analysed_ns": old["surveyed_ns"],
             "heard_ns": old["heard_ns"],
             "foreign_models": old["strays"],
-            "sensors": {
-                node: {"seen_ns": sensor["surveyed_ns"]}
-                | {name: sensor[name] for name in ("spacing_ns", "recent", "finding")}
-                for node, sensor in old["sensors"].items()
-            },
+            "sensors": {node: self._sensor(sensor) for node, sensor in old["sensors"].items()},
             "impact": {
                 "before_ns": self._ends_ns(impact["before"]),
                 "after_ns": self._ends_ns(impact["after"]),
                 "first_ns": impact["first_ns"],
-                "last_ns": impact["last_ns"],
+                "times_ns": [impact["last_ns"]] if impact["first_ns"] else [],
+                "suspects": {},
                 "impacts": impact["blows"],
                 "hardest": [*impact["hardest"].values()],
                 "calls": impact["blows"],
@@ -119,6 +118,16 @@ class _Timeline:
             },
             "assessor": self._assessor(),
             "alarms": [*map(_alarm, old["alarms"].values())],
+        }
+
+    def _sensor(self, old: Fields) -> Fields:
+        spacings_ns = [later[0] - earlier[0] for earlier, later in pairwise(old["recent"][-3:])]
+        was_judged = old["recent"] and not (old["recent"][-1][1] or self._structural["assessment"]["doubt"])
+        return {name: old[name] for name in ("spacing_ns", "recent", "finding")} | {
+            "seen_ns": old["surveyed_ns"],
+            "judged_ns": min(old["surveyed_ns"] + _INTERVAL_NS, self._old["surveyed_ns"]) if was_judged else 0,
+            "pauses_ns": [spacing_ns for spacing_ns in spacings_ns if spacing_ns > 1.1 * _INTERVAL_NS],
+            "resumed_ns": old["surveyed_ns"],
         }
 
     def _assessor(self) -> Fields:

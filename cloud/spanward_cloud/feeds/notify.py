@@ -6,6 +6,7 @@ There is no queue. Each step compares the cases with the last notice that the ad
 - "ALARM", or "Cleared unseen", if the address has not heard of its latest call for attention;
 - "Still unacknowledged", every `repeat_min` after that.
 
+Link and status alarms with the same news share one notification, which waits up to 20 s for more of them.
 Critical alarms go first. A notice is stored in the database only once the service has taken it, so an outage delays it
 and a crash may repeat it. It is forgotten when its case is over.
 """
@@ -13,13 +14,15 @@ and a crash may repeat it. It is forgotten when its case is over.
 import hashlib
 import logging
 import time
+from collections import defaultdict
+from collections.abc import Iterator
 
 import apprise
 
 from spanward.errors import InputError
-from spanward.settings import Structure, is_loopback
+from spanward.settings import is_loopback
 from spanward.times import SECOND_NS, readable
-from spanward.words import counted
+from spanward.words import counted, listed
 from spanward_cloud.background import Outage
 from spanward_cloud.database.database import Database
 from spanward_cloud.database.notified import Notice
@@ -28,9 +31,13 @@ from spanward_cloud.settings import Notify
 
 logging.getLogger("apprise").setLevel(logging.CRITICAL)  # It would log addresses, which hold secrets.
 
+_GROUPED = "link", "status"
+_GATHER_NS = 10 * SECOND_NS
+_MOST_NAMED = 3
+
 
 class Notifier:
-    def __init__(self, settings: Notify, structures: dict[str, Structure], console_url: str | None) -> None:
+    def __init__(self, settings: Notify, console_url: str | None) -> None:
         url = settings.address()
         service = apprise.Apprise.instantiate(url)
         if service is None:
@@ -46,7 +53,6 @@ class Notifier:
         self._apprise = apprise.Apprise(service)
         self._target = hashlib.sha256(repr((url, settings.kinds, settings.structures)).encode()).hexdigest()[:16]
         self._settings = settings
-        self._structures = structures
         self._console_url = console_url
 
     def step(self, database: Database, now_ns: int | None = None) -> bool:
@@ -56,26 +62,17 @@ class Notifier:
         cases |= {
             alarm_id: case for alarm_id in notices.keys() - cases.keys() if (case := database.cases.get(alarm_id))
         }
+        due = [
+            (news, case) for case in cases.values() if (news := self._news(case, notices.get(case.alarm.id), now_ns))
+        ]
         failed = 0
-        for alarm_id, case in sorted(cases.items(), key=lambda item: not item[1].alarm.is_critical):
-            notice, cleared = notices.get(alarm_id), case.alarm.cleared_ns is not None
-            if notice and cleared and not notice.cleared:
-                news = "Cleared"
-            elif not case.needs_attention:
-                news = None
-            elif notice is None or notice.calls != case.calls:
-                news = "Cleared unseen" if cleared else "ALARM"
+        for news, group in _grouped(due, now_ns):
+            if self.send(*self._wording(news, group, database)):
+                self._note(database, group, now_ns)
             else:
-                overdue = 0 < self._settings.repeat_min * 60 * SECOND_NS <= now_ns - notice.at_ns
-                news = "Still unacknowledged" if overdue else None
-            if news and not self.send(*self._wording(news, case)):
                 failed += 1  # A notification that the service refuses must not hold up the others.
-            elif news or case.is_over:
-                with database.transaction():
-                    if case.is_over:
-                        database.notified.forget(self._target, alarm_id)
-                    else:
-                        database.notified.note(self._target, alarm_id, Notice(now_ns, case.calls, cleared))
+        told_of = {case.alarm.id for _, case in due}
+        self._note(database, [case for case in cases.values() if case.is_over and case.alarm.id not in told_of], now_ns)
         if failed:
             raise Outage(f"{self.name} did not take {counted(failed, 'notification')}")
         return False
@@ -85,14 +82,49 @@ class Notifier:
         return bool(self._apprise.notify(body, " ".join(title.split()), kind, body_format=apprise.NotifyFormat.TEXT))
 
     def _concerns_us(self, case: Case) -> bool:
-        structures = self._settings.structures
+        structures, kind = self._settings.structures, case.alarm.finding.kind
         ours = not structures or case.alarm.structure in (*structures, CLOUD_ITSELF)
-        return ours and case.alarm.finding.kind in self._settings.kinds
+        # Whoever relies on structural alarms needs to know when none could come.
+        return ours and (kind in self._settings.kinds or (kind == "status" and "structural" in self._settings.kinds))
 
-    def _wording(self, news: str, case: Case) -> tuple[str, str, apprise.NotifyType]:
+    def _news(self, case: Case, notice: Notice | None, now_ns: int) -> str | None:
+        cleared = case.alarm.cleared_ns is not None
+        if notice and cleared and not notice.cleared:
+            return "Cleared"
+        if not case.needs_attention:
+            return None
+        if notice is None or notice.calls != case.calls:
+            return "Cleared unseen" if cleared else "ALARM"
+        overdue = 0 < self._settings.repeat_min * 60 * SECOND_NS <= now_ns - notice.at_ns
+        return "Still unacknowledged" if overdue else None
+
+    def _note(self, database: Database, cases: list[Case], now_ns: int) -> None:
+        for case in cases:
+            with database.transaction():
+                if case.is_over:
+                    database.notified.forget(self._target, case.alarm.id)
+                else:
+                    notice = Notice(now_ns, case.calls, case.alarm.cleared_ns is not None)
+                    database.notified.note(self._target, case.alarm.id, notice)
+
+    def _wording(self, news: str, cases: list[Case], database: Database) -> tuple[str, str, apprise.NotifyType]:
         """The notification's title, body and type."""
+        alarm = cases[0].alarm
+        names = [
+            "All structures" if name == CLOUD_ITSELF else database.inventory.described(name).title
+            for name in (case.alarm.structure for case in cases)
+        ]
+        named = [*names[:_MOST_NAMED], *([counted(len(names) - _MOST_NAMED, "other")] if names[_MOST_NAMED:] else [])]
+        heads = [f"{name}: " for name in names] if alarm.finding.kind == "status" and names[1:] else [""] * len(names)
+        kind = apprise.NotifyType.FAILURE if alarm.is_critical else apprise.NotifyType.WARNING
+        return (
+            f"{news}: {listed(named)}, {alarm.finding.kind}",
+            "\n\n".join(head + self._paragraph(case) for head, case in zip(heads, cases, strict=True)),
+            apprise.NotifyType.INFO if news == "Cleared" else kind,
+        )
+
+    def _paragraph(self, case: Case) -> str:
         alarm = case.alarm
-        name = self._structures[alarm.structure].title if alarm.structure in self._structures else alarm.structure
         lines = [alarm.finding.message, f"Raised {readable(alarm.raised_ns)}."]
         if case.grew_ns:
             lines[1] += f" It grew, and was raised anew {readable(case.grew_ns)}."
@@ -100,9 +132,16 @@ class Notifier:
             lines[1] += f" Cleared {readable(alarm.cleared_ns)}."
         if self._console_url:
             lines.append(f"{self._console_url.rstrip('/')}/alarms/{alarm.id}")
-        kind = apprise.NotifyType.FAILURE if alarm.is_critical else apprise.NotifyType.WARNING
-        return (
-            f"{news}: {name}, {alarm.finding.kind}",
-            "\n".join(lines),
-            apprise.NotifyType.INFO if news == "Cleared" else kind,
-        )
+        return "\n".join(lines)
+
+
+def _grouped(due: list[tuple[str, Case]], now_ns: int) -> Iterator[tuple[str, list[Case]]]:
+    """The notifications to send now, each with its news and its cases. Critical ones come first."""
+    groups: dict[tuple[str, str], list[Case]] = defaultdict(list)
+    for news, case in sorted(due, key=lambda pair: not pair[1].alarm.is_critical):
+        kind = case.alarm.finding.kind
+        groups[news, kind if kind in _GROUPED else case.alarm.id].append(case)
+    for (news, key), cases in groups.items():
+        ages_ns = [now_ns - (case.alarm.cleared_ns or case.last_raised_ns) for case in cases]
+        if not (key in _GROUPED and 0 <= min(ages_ns) < _GATHER_NS and max(ages_ns) < 2 * _GATHER_NS):
+            yield news, cases

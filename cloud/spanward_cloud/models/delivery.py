@@ -38,7 +38,7 @@ class Delivery:
         structures: Sequence[Structure],
         models: ModelCache,
         database: Database,
-        key: Ed25519PrivateKey,
+        key: Ed25519PrivateKey | None,
         link: Link,
         problems: dict[str, str],
     ) -> None:
@@ -76,7 +76,8 @@ class Delivery:
         for choice_id, structure, model_id in self._database.registry.chosen_after(self._chosen_up_to):
             self._chosen_up_to = choice_id
             if (
-                structure in served
+                self._key
+                and structure in served
                 and self._sent_models.get(structure) != model_id
                 and (model := self._models.get(model_id))
             ):

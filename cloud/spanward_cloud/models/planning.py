@@ -157,10 +157,7 @@ def _retraining_job(database: Database, models: ModelCache, structure: str, base
     healthy = _spans([row for row in with_raw_data if row.start_ns < test_from_ns], _MOST_RAW)
     healthy += _spans([row for row in with_raw_data if row.start_ns >= test_from_ns], _MOST_RAW // 4)
     damaged = _damaged_spans(database, structure, baseline, labels.damaged)
-    bodies = tuple(
-        database.intervals.body(row.id)
-        for row in periods.thinned([row for row in intervals if row.start_ns >= trained.end_ns], _MOST_INTERVALS)
-    )
+    since_origin = periods.thinned([row for row in intervals if row.start_ns >= trained.end_ns], _MOST_INTERVALS)
     return Job(
         structure,
         baseline.id,
@@ -170,7 +167,7 @@ def _retraining_job(database: Database, models: ModelCache, structure: str, base
         damaged,
         origin=model_file.to_bytes(origin),
         active=model_file.to_bytes(active),
-        intervals=bodies,
+        intervals=tuple(database.intervals.bodies(structure, since_origin)),
         vouched=tuple(labels.vouched),
         test_from_ns=test_from_ns,
     )

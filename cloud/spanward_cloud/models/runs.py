@@ -12,6 +12,8 @@ from spanward.learning.candidates import Candidate
 from spanward.model import model_file
 from spanward.settings import Structure
 from spanward.workers import Workers
+from spanward_cloud.archive.damage import set_aside, sparing
+from spanward_cloud.archive.parts import Damaged
 from spanward_cloud.database.cases import SYSTEM
 from spanward_cloud.database.database import Database
 from spanward_cloud.database.registry import Version
@@ -39,7 +41,7 @@ def begin(
         run = registry.ask(structure.id, time.time_ns(), who, reason)
         registry.begin(run, database.intervals.present_ns(structure.id), planning.findings(database, structure.id))
     try:
-        job = planning.job_for(database, models, structure.id, settings)
+        job = sparing(database, lambda: planning.job_for(database, models, structure.id, settings))
         job.geometry = Geometry(structure.spans_m, structure.positions_m)
         return BegunRun(run, job, registry.choice(structure.id).version)
     except (InputError, OSError) as error:
@@ -56,6 +58,8 @@ def conclude(database: Database, models: ModelCache, begun: BegunRun, result: Ca
         model = model_file.from_bytes(candidate.model)
         models.keep(model)
     except Exception as error:  # Whatever befell the worker, the active model stands.
+        if isinstance(error, Damaged):
+            set_aside(database, error.name)
         log.error("%s: training failed: %s", job.structure, error, exc_info=not isinstance(error, InputError))
         with database.transaction():
             registry.end(begun.run, f"Failed: {str(error) or type(error).__name__:.500}", failed=True)

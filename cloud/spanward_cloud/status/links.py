@@ -1,108 +1,99 @@
-"""What only a wall clock can tell: which nodes are overdue, and which gateways have gone dark.
+"""What only a wall clock can tell: which nodes are overdue, and which structures have gone dark.
 
-- A node is *silent* when nothing has come from it for its structure's `silence_s`, plus its duty cycle's pause. A
-  structure is *dark* when all the nodes that have been heard from it are silent.
-- Each gateway has one link alarm, which names its dark structures. For raising it, silence counts only from when the
-  cloud started or regained its broker. It clears only once each of its structures has really been heard.
-- While the cloud has no broker, the gateways' alarms stay as they are. If that lasts for the shortest `silence_s`, the
-  cloud raises one alarm about itself.
-- Changes to alarms are only proposed here. They count once `mark_stored` confirms them, so a change whose commit fails
-  is proposed again.
+- A node is *silent* when nothing new has come from it for its structure's `silence_s`, plus its duty cycle. A structure
+  is *dark* when all the nodes that have been heard from it are silent, or its gateway can deliver nothing.
+- Each dark structure has a link alarm of its own. For raising it, silence counts only from when the cloud started or
+  regained its broker. It clears only once the structure is no longer dark.
+- While the cloud has no broker, those alarms stay as they are. If that lasts for the shortest `silence_s`, the cloud
+  raises one alarm about itself, which shows on every structure.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
 
 from spanward.monitor import Monitor
-from spanward.monitor.alarms import Alarm, Finding, settle
-from spanward.settings import Structure
+from spanward.monitor.alarms import Alarm, Finding
 from spanward.times import SECOND_NS, readable
-from spanward.wire.messages import GatewayStatus
-from spanward_cloud.lifecycle import CLOUD_ITSELF
+from spanward_cloud.database.inventory import Entry
+from spanward_cloud.status.gateways import Gateways, Trouble
 
-_NAMED = 5
-_DISK = "disk"
+_RESTART_S = 20.0  # A gateway may be away for this long without an alarm.
+_UNHEARD_AT_FIRST_S = 180.0  # It has this long to be heard once the cloud has its broker.
+_NODES = "check the nodes and their network"
 
 
 class Links:
-    def __init__(self, structures: Iterable[Structure], open_alarms: Iterable[Alarm], now_s: float) -> None:
-        self.gateways: dict[str, GatewayStatus] = {}
-        self._configured = {structure.id: structure for structure in structures}
-        self._alarms = {alarm.cause: alarm for alarm in open_alarms if alarm.finding.kind == "link"}
+    def __init__(self, gateways: Gateways, now_s: float) -> None:
+        self.problem: str | None = None  # The cloud's trouble with its broker.
+        self._gateways = gateways
         self._arrived_s: dict[str, dict[str, float]] = defaultdict(dict)
         self._connected_s = self._unconnected_s = now_s  # When the broker was last there, and last missing.
 
-    def structure(self, name: str) -> Structure:
-        return self._configured.get(name) or Structure(name)
+    def note_broker(self, problem: str | None, now_s: float) -> None:
+        self.problem = problem
+        if problem:
+            self._unconnected_s = now_s
+        else:
+            self._connected_s = now_s
 
-    def heard(self, structure: str, node: str, now_s: float) -> None:
-        self._arrived_s[structure][node] = now_s
+    def heard(self, structure: str, node: str, at_s: float) -> None:
+        self._arrived_s[structure][node] = at_s
 
-    def silent(self, monitor: Monitor, now_s: float, since_s: float = -math.inf) -> set[str]:
-        """The nodes that are overdue. One not heard since the cloud started is so at once, unless `since_s` is given.
+    def last_heard_s(self, structure: str) -> float:
+        return max(self._arrived_s[structure].values(), default=-math.inf)
 
-        With `since_s`, no silence counts from before that time.
-        """
-        structure, arrived_s = self.structure(monitor.structure), self._arrived_s[monitor.structure]
+    def forget(self, structure: str) -> None:
+        self._arrived_s.pop(structure, None)
+
+    def silent(self, entry: Entry, monitor: Monitor, now_s: float, since_s: float = -math.inf) -> set[str]:
+        """The nodes that are overdue. No silence counts from before `since_s`."""
+        structure, arrived_s = entry.structure, self._arrived_s[monitor.structure]
         return {
             node
             for node in (*structure.nodes, *monitor.heard_ns, *monitor.present.sensors)
             if now_s - max(arrived_s.get(node, since_s), since_s) > structure.silence_s + monitor.pause_s(node)
         }
 
-    def gateway_alarms(
-        self, monitors: Mapping[str, Monitor], problem: str | None, now_s: float, now_ns: int
-    ) -> list[Alarm]:
-        """The link alarms to raise, renew or clear. `problem` is the cloud's trouble with its broker, if it has any."""
-        if problem:
-            self._unconnected_s = now_s
-            patience_s = min((self.structure(name).silence_s for name in monitors), default=math.inf)
-            if now_s - self._connected_s <= patience_s:
-                return []
-            since_ns = now_ns - round((now_s - self._connected_s) * SECOND_NS)
-            finding = Finding("link", (), f"The cloud hears no gateway, so nothing is watched. {problem}.", since_ns)
-            return [*self._settle(CLOUD_ITSELF, "link", finding, now_ns)]
-        self._connected_s = now_s
-        served: dict[str, list[Monitor]] = defaultdict(list)
-        for monitor in monitors.values():
-            if monitor.gateway and monitor.heard_ns:
-                served[f"link-{monitor.gateway}"].append(monitor)
-        changed = [
-            alarm for cause in self._alarms.keys() - {*served, _DISK} for alarm in self._settle("", cause, None, now_ns)
-        ]
-        for cause, of_gateway in served.items():
-            if dark := [m for m in of_gateway if m.heard_ns.keys() <= self.silent(m, now_s, self._unconnected_s)]:
-                changed += self._settle(dark[0].structure, cause, self._finding(dark), now_ns)
-            elif not any(m.heard_ns.keys() <= self.silent(m, now_s) for m in of_gateway):
-                changed += self._settle("", cause, None, now_ns)
-        return changed
+    def outage(self, entry: Entry, monitor: Monitor, now_s: float) -> str | None:
+        """Why no data can come from the structure, if that is so."""
+        if self.problem:
+            return "the cloud has no broker"
+        return trouble.reason if (trouble := self._trouble(entry, monitor, now_s)) else None
 
-    def disk_alarms(self, warning: str | None, now_ns: int) -> list[Alarm]:
-        """The disk's alarm, if it has changed. A full disk would stop all data, so this is a link alarm too."""
-        finding = Finding("link", (), warning, now_ns, warning) if warning else None
-        return [*self._settle(CLOUD_ITSELF, _DISK, finding, now_ns)]
-
-    def mark_stored(self, alarms: Iterable[Alarm]) -> None:
-        for alarm in alarms:
-            if alarm.cleared_ns is None:
-                self._alarms[alarm.cause] = alarm
-            else:
-                del self._alarms[alarm.cause]
-
-    def _finding(self, dark: list[Monitor]) -> Finding:
-        gateway = dark[0].gateway or ""
-        status = self.gateways.get(gateway)
-        names = ", ".join(monitor.structure for monitor in dark[:_NAMED])
-        names += f" and {len(dark) - _NAMED} more" if len(dark) > _NAMED else ""
-        if status and status.online:
-            why = f"Gateway {gateway} is connected: {status.problem or 'check the nodes and their network'}."
+    def finding(self, entry: Entry, monitor: Monitor, alarm: Alarm | None, now_s: float) -> Finding | None:
+        """The finding of the structure's link. `alarm` is its open one."""
+        standing = alarm.finding if alarm else None
+        if self.problem:
+            return standing
+        trouble, heard = self._trouble(entry, monitor, now_s), monitor.heard_ns.keys()
+        if trouble and now_s - self._began_s(trouble) >= _RESTART_S:
+            why = trouble.reason
+        elif standing and trouble:
+            return standing
+        elif heard and heard <= self.silent(entry, monitor, now_s, self._unconnected_s):
+            stands_still = all(map(monitor.present.roster.stands_still, heard))
+            why = f"the time stamps stand still: {_NODES}" if stands_still else _NODES
         else:
-            why = f"Gateway {gateway} is offline: check its power and its uplink."
-        since_ns = max((heard_ns for monitor in dark for heard_ns in monitor.heard_ns.values()), default=0)
-        message = f"No data from {names} since {readable(since_ns)}. {why}"
-        return Finding("link", (), message, since_ns, message, size=len(dark))
+            return standing if heard <= self.silent(entry, monitor, now_s) else None
+        # Each time that its gateway fails is news, whatever was done about the silence of its nodes.
+        fails_anew = standing is not None and standing.key.endswith(_NODES) and not why.endswith(_NODES)
+        size = min(standing.size * (1 + fails_anew), 2.0**1000) if standing else 1.0
+        since_ns = standing.since_ns if standing else max(monitor.heard_ns.values(), default=0)
+        message = f"No data from {entry.structure.title} since {readable(since_ns)}. {why[0].upper()}{why[1:]}."
+        return Finding("link", (), message, since_ns, why, size)
 
-    def _settle(self, structure: str, cause: str, finding: Finding | None, now_ns: int) -> Iterator[Alarm]:
-        if alarm := settle(self._alarms.get(cause), finding, structure, cause, now_ns):
-            yield alarm
+    def own_finding(self, alarm: Alarm | None, patience_s: float, now_s: float, now_ns: int) -> Finding | None:
+        """The finding of the cloud's own link."""
+        if self.problem and (alarm or now_s - self._connected_s > patience_s):
+            since_ns = now_ns - round((now_s - self._connected_s) * SECOND_NS)
+            return Finding("link", (), f"The cloud hears no gateway, so nothing is watched. {self.problem}.", since_ns)
+        return None
+
+    def _trouble(self, entry: Entry, monitor: Monitor, now_s: float) -> Trouble | None:
+        return self._gateways.trouble(monitor.structure, monitor.gateway, entry.structure.gateway, now_s)
+
+    def _began_s(self, trouble: Trouble) -> float:
+        """A gateway that has not spoken since the cloud got its broker may only be finding the broker again."""
+        return (
+            trouble.since_s if trouble.is_certain else max(trouble.since_s, self._unconnected_s + _UNHEARD_AT_FIRST_S)
+        )

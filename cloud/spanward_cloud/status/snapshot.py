@@ -7,21 +7,32 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from spanward.monitor import Monitor, Status
+from spanward.monitor import Status
 from spanward.monitor.alarms import State
+from spanward.salvage import is_corruption
 from spanward.settings import Structure
 from spanward.wire.messages import GatewayStatus
+from spanward_cloud.database.inventory import Entry, Life
 from spanward_cloud.lifecycle import Case, Stage
-from spanward_cloud.status.links import Links
 
 _STALE_S = 30.0
 
 
 class StructureStatus(NamedTuple):
-    structure: Structure
+    entry: Entry
     status: Status
     cases: list[Case]  # Only the live ones.
     gateway: str | None
+
+    @property
+    def structure(self) -> Structure:
+        return self.entry.structure
+
+    @property
+    def is_watched(self) -> bool:
+        """An unknown publisher is so only while it is heard."""
+        is_heard = self.status.state is not State.CANNOT_TELL
+        return is_heard if self.entry.stage is Life.UNKNOWN else self.entry.stage is not Life.RETIRED
 
     @property
     def heard_ns(self) -> int | None:
@@ -39,17 +50,25 @@ class StatusSnapshot:
     problems: dict[str, str] = field(default_factory=dict)
     refused: int = 0
     disk: str | None = None  # A warning that the disk is filling.
+    corruption: Exception | None = None  # A thread has met a damaged page of the database.
     _structures: list[StructureStatus] = field(default_factory=list)
     _renewed_s: float = 0.0
 
-    def renew(self, monitors: Iterable[Monitor], links: Links, cases: list[Case], now_s: float) -> None:
-        structures = [_structure_status(monitor, links, cases, now_s) for monitor in monitors]
-        self._structures, self.gateways = sorted(structures, key=_urgency), dict(links.gateways)
+    def renew(self, structures: Iterable[StructureStatus], gateways: dict[str, GatewayStatus]) -> None:
+        self._structures, self.gateways = sorted(structures, key=_urgency), gateways
         self._renewed_s = time.monotonic()
 
+    @property
+    def has_stalled(self) -> bool:
+        return time.monotonic() - self._renewed_s >= _STALE_S
+
     def structures(self) -> list[StructureStatus]:
-        """Every structure's status, worst first. If ingest has stalled, all but an alarm becomes `CANNOT_TELL`."""
-        if time.monotonic() - self._renewed_s < _STALE_S:
+        """The structures that are watched, worst first."""
+        return [current for current in self.everything() if current.is_watched]
+
+    def everything(self) -> list[StructureStatus]:
+        """Those and the others. If ingest has stalled, all but an alarm becomes `CANNOT_TELL`."""
+        if not self.has_stalled:
             return self._structures
         stalled = {"state": State.CANNOT_TELL, "reason": "the cloud's ingest has stalled"}
         return [
@@ -58,6 +77,11 @@ class StatusSnapshot:
             else current._replace(status=replace(current.status, **stalled))
             for current in self._structures
         ]
+
+    def note_error(self, error: Exception) -> None:
+        """Any thread tells of its errors here, so that the daemon can rebuild a damaged database."""
+        if is_corruption(error):
+            self.corruption = error
 
     def note(self, part: str, problem: str | None) -> bool:
         """Set or remove a part's problem. Returns whether the part has begun or ceased to have one."""
@@ -69,13 +93,9 @@ class StatusSnapshot:
         return had_problem != bool(problem)
 
 
-def _structure_status(monitor: Monitor, links: Links, cases: list[Case], now_s: float) -> StructureStatus:
-    """The monitor's status, adjusted for what people have made of its alarms."""
-    structure_cases = [case for case in cases if case.alarm.structure == monitor.structure]
-    status = monitor.status(
-        links.silent(monitor, now_s), {case.alarm.id for case in structure_cases if case.is_dismissed}
-    )
-    for case in structure_cases:
+def with_cases(status: Status, cases: list[Case]) -> Status:
+    """The monitor's status, adjusted for what people have made of its alarms. That never makes it greener."""
+    for case in cases:
         kind, reason = case.alarm.finding.kind, None
         if case.stage is Stage.CLEARED and case.needs_attention:
             reason = f"its {kind} alarm cleared before anyone saw it"
@@ -83,8 +103,7 @@ def _structure_status(monitor: Monitor, links: Links, cases: list[Case], now_s: 
             reason = f"its {kind} alarm was closed as '{case.outcome}', but the change is still there"
         if reason and status.state is not State.ALARM:
             status = replace(status, state=State.WATCH, reason=reason)
-    structure = links.structure(monitor.structure)
-    return StructureStatus(structure, status, structure_cases, monitor.gateway or structure.gateway)
+    return status
 
 
 def _urgency(current: StructureStatus) -> tuple[object, ...]:

@@ -1,16 +1,19 @@
-"""Compressing the frames that wait for their interval to end. Uncompressed, a hundred nodes would take 100 MB."""
+"""One node's frames while they wait for their interval to end. Uncompressed, a hundred nodes would take 100 MB."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 from msgspec.structs import replace
 
+from spanward.edge.state import BufferState, StoredTrace
 from spanward.recordings import Trace
 from spanward.wire.compression import compress_noise, decompress
 from spanward.wire.packs import from_byte_planes, to_byte_planes
 
 _ON_TIME_NS = 10_000_000
+_COMPRESSED_AT_ONCE = 20
 
 
 @dataclass(slots=True)
@@ -27,7 +30,65 @@ class CompressedTrace:
         return replace(self.header, counts=from_byte_planes(content, 0, self.samples, axes))
 
 
-def compressed(traces: Sequence[Trace]) -> Iterator[CompressedTrace]:
+@dataclass(eq=False, slots=True)
+class NodeBuffer:
+    """It is never empty. The collector counts the frames of all nodes, which tells who sent at the same time."""
+
+    first_arrival: int
+    last_arrival: int = 0
+    turn_until_ns: int = 0  # The end of what the node has uploaded in a long turn of its own.
+    seconds: float = 0.0
+    recent: list[Trace] = field(default_factory=list)
+    _older: list[CompressedTrace] = field(default_factory=list)
+
+    def state(self) -> BufferState:
+        older = [(StoredTrace.of(piece.header), piece.samples, piece.body) for piece in self._older]
+        arrivals = self.first_arrival, self.last_arrival, self.turn_until_ns
+        return BufferState(older, [*map(StoredTrace.of, self.recent)], self.seconds, *arrivals)
+
+    @classmethod
+    def restored(cls, state: BufferState) -> NodeBuffer:
+        older = [CompressedTrace(header.trace(), samples, body) for header, samples, body in state.compressed]
+        arrivals = state.first_arrival, state.last_arrival, state.turn_until_ns
+        return cls(*arrivals, state.seconds, [stored.trace() for stored in state.recent], older)
+
+    @property
+    def start_ns(self) -> int:
+        return (self._older[0].header if self._older else self.recent[0]).start_ns
+
+    @property
+    def end_ns(self) -> int:
+        return self.recent[-1].end_ns
+
+    def append(self, trace: Trace, arrival: int) -> None:
+        self.recent.append(_rounded(trace))
+        self.seconds += len(trace.counts) / trace.rate_hz
+        self.last_arrival = arrival
+        if len(self.recent) > _COMPRESSED_AT_ONCE + 2:
+            # A long piece has more slack in time, so each break is marked first.
+            marked = (t if t.continues(before) else replace(t, after_gap=True) for before, t in pairwise(self.recent))
+            recent = [self.recent[0], *marked]
+            self._older += _compressed(recent[:-1])
+            self.recent = recent[-2:]
+
+    def traces(self) -> list[Trace]:
+        """All that it holds, which is no longer compressed afterwards."""
+        self.recent[:0] = (piece.trace() for piece in self._older)
+        self._older = []
+        return self.recent
+
+    def keep(self, traces: list[Trace]) -> None:
+        self.recent, self._older = traces, []
+        self.seconds = sum(len(trace) / trace.rate_hz for trace in traces)
+
+
+def _rounded(trace: Trace) -> Trace:
+    """The trace with its slow readings in whole hundredths, so that their mean does not depend on how it was cut."""
+    slow = {quantity: round(value * 100) / 100 for quantity, value in trace.slow.items()}
+    return trace if slow == trace.slow else replace(trace, slow=slow)
+
+
+def _compressed(traces: Sequence[Trace]) -> Iterator[CompressedTrace]:
     """Compress all traces but the last. Neighbours are joined while their stamps agree with their sample count."""
     first = samples = 0
     for number, trace in enumerate(traces[:-1]):

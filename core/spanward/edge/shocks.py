@@ -90,6 +90,14 @@ class ShockDetector:
         self._has_baseline |= bool(traffic_g)
         self._learn(np.array([traffic_g.get(axis, 0.0) for axis in "xyz"]))
 
+    def for_late_frames(self) -> ShockDetector:
+        """Another detector, which knows the same traffic."""
+        other = ShockDetector(
+            _blocks_seen=self._blocks_seen, _first_ns=self._first_ns, _has_baseline=self._has_baseline
+        )
+        other._learn(self._levels_g[_TRAFFIC])
+        return other
+
     def push(self, trace: Trace) -> tuple[list[ShockEvent], list[ShockEvent]]:
         """The node's shocks with their sequels, and its other high peaks."""
         previous, self._previous = self._previous, trace

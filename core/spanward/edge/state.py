@@ -81,11 +81,27 @@ class WitnessesState(Stored, frozen=True):
     held: dict[str, list[ShockEvent]]
 
 
+class BootState(Stored, frozen=True):
+    """The frames that were taken from one boot of a node."""
+
+    first: int  # This sequence number came first, with that start.
+    first_ns: int
+    last: int
+    latest_ns: int  # The latest start.
+    holes: list[tuple[int, int]]  # The first and last number of each range that was skipped.
+
+
+class SequencesState(Stored, frozen=True):
+    end_ns: int
+    boots: list[tuple[int, BootState]]  # By boot id. The newest boot comes last.
+
+
 class NodeState(Stored, frozen=True):
     windows: WindowerState
     shocks: ShockState
-    end_ns: int
-    boots: list[tuple[int, int, int]]  # Boot id, last sequence and latest time. The newest boot comes last.
+    late_shocks: ShockState | None
+    undecimated: StoredTrace | None
+    sequences: SequencesState
     thermal: tuple[int, float, float, float, float] | None  # Time, air, lagged and deck temperature, and uncertainty.
 
 
@@ -95,11 +111,17 @@ class BufferState(Stored, frozen=True):
     compressed: list[tuple[StoredTrace, int, bytes]]  # Header, number of samples and body.
     recent: list[StoredTrace]
     seconds: float
+    first_arrival: int
+    last_arrival: int
+    turn_until_ns: int
 
 
 class CollectorState(Stored, frozen=True):
     start_ns: int | None
     nodes: dict[str, BufferState]
+    collected_ns: dict[str, int]
+    arrivals: int
+    turn: tuple[str, int, int]
 
 
 class HeartbeatState(Stored, frozen=True):

@@ -8,7 +8,8 @@ import numpy as np
 
 from spanward.arrays import Array, Flags, Floats, Integers
 from spanward.edge.analysis import analyse
-from spanward.edge.intervals import IntervalCollector
+from spanward.edge.collector import IntervalCollector
+from spanward.edge.decimation import decimated
 from spanward.edge.windows import Windower
 from spanward.learning.presets import Preset
 from spanward.model.features import flat_spectrum
@@ -58,7 +59,7 @@ def gather(
     intervals = list(known or ())
     rows: list[tuple[object, ...]] = []
     seen, stride = 0, 1
-    for trace in traces:
+    for trace in decimated(traces):
         if trace.node not in windowers:
             windowers[trace.node] = Windower(preset.trigger, _OVERLAP)
         for window in windowers[trace.node].push(trace):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from spanward.times import SECOND_NS, iso
 
-Kind = Literal["structural", "sensor", "impact", "tilt", "link"]
+Kind = Literal["structural", "sensor", "impact", "tilt", "link", "status"]
 
 WORSE_BY = 1.5  # A finding that has grown by this factor is news.
 _EVIDENCE_S = {"impact": (60, 120), "structural": (1200, 600)}  # Before and after it is raised.
@@ -60,7 +60,7 @@ class Alarm(msgspec.Struct, frozen=True):
     @property
     def is_critical(self) -> bool:
         """Whether it is about the structure itself."""
-        return self.finding.kind not in ("sensor", "link")
+        return self.finding.kind not in ("sensor", "link", "status")
 
     def evidence_ns(self, raised_ns: int) -> tuple[int, int]:
         """The period whose raw data shows why it was raised, or raised anew, at that time."""

@@ -45,6 +45,11 @@ class Assessment(NamedTuple):
         return max([0.0, *(self.of(name).evidence or 0.0 for name in INDICATORS if is_structural(name))])
 
     @property
+    def has_judged(self) -> bool:
+        """Whether this very interval added to a verdict on the structure."""
+        return not self.doubt and any(is_structural(name) and i.observation for name, i in self.indications.items())
+
+    @property
     def is_calm(self) -> bool:
         """Whether it gives no cause for watch."""
         return self.evidence < WATCH_FROM and not self.warning

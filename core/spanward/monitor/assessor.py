@@ -11,7 +11,7 @@ For each interval:
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -62,6 +62,13 @@ class Assessor:
         """An assessor with no evidence, whose open findings stay until they are refuted."""
         assessor = Assessor()
         assessor._blames = {kind: replace(blame, indicator=None, series=None) for kind, blame in self._blames.items()}
+        return assessor
+
+    @classmethod
+    def blaming(cls, findings: Iterable[Finding]) -> Assessor:
+        """An assessor with no evidence, that takes over these open findings."""
+        assessor = cls()
+        assessor._blames = {found.kind: Blame(found.since_ns, None, None) for found in findings if found.kind in _RULES}
         return assessor
 
     def state(self) -> AssessorState:

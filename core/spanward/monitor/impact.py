@@ -18,7 +18,10 @@ _SAME_CALL_NS = 8 * SECOND_NS  # All nodes have told of one impact within this t
 _INTERVALS_BEFORE, _INTERVALS_AFTER = 6, 3
 _MOST_NAMED = 3
 _CHANGED = 0.01
-_FAULTS_THAT_SHAKE = "stuck", "noisy", "glitching", "gain", "tone", "clock"  # The last would misdate it.
+_IMPACTS_REMEMBERED = 20
+_CAVEATS = dict.fromkeys(("stuck", "noisy", "glitching", "gain", "tone"), "may be the sensor's own doing") | {
+    "clock": "may have come at another time"
+}
 
 
 @dataclass
@@ -27,21 +30,25 @@ class ImpactWatch:
 
     Each further shock starts the comparison again. The finding ends a day after the last, once an interval has come.
     It *calls* for attention at each impact, and again if that goes on to a peak that is much higher.
+
+    A shock counts whatever is wrong with its sensor, and the finding says so. Only when the same faulty sensor
+    rattles again, alone and no harder, is nobody called anew.
     """
 
     before: list[IntervalResult] = field(default_factory=list)
     after: list[IntervalResult] = field(default_factory=list)
     first_ns: int | None = None
-    last_ns: int = 0
+    times_ns: list[int] = field(default_factory=list)  # The last shock of each of the latest impacts.
     impacts: int = 0
     hardest: dict[str, ShockEvent] = field(default_factory=dict)  # By node.
+    suspects: dict[str, str] = field(default_factory=dict)  # By node, the fault that casts doubt on its shocks.
     calls: int = 0
     called_ns: int = 0
     called_g: float = 0.0
 
     def state(self) -> ImpactState:
         before_ns, after_ns = ([interval.end_ns for interval in side] for side in (self.before, self.after))
-        felt = self.first_ns, self.last_ns, self.impacts, [*self.hardest.values()]
+        felt = self.first_ns, [*self.times_ns], self.impacts, [*self.hardest.values()], dict(self.suspects)
         return ImpactState(before_ns, after_ns, *felt, self.calls, self.called_ns, self.called_g)
 
     @classmethod
@@ -50,21 +57,38 @@ class ImpactWatch:
             [interval for end_ns in side if (interval := past.interval(late, end_ns))]
             for side in (state.before_ns, state.after_ns)
         )
-        felt = state.first_ns, state.last_ns, state.impacts, {shock.node: shock for shock in state.hardest}
+        hardest = {shock.node: shock for shock in state.hardest}
+        felt = state.first_ns, [*state.times_ns], state.impacts, hardest, dict(state.suspects)
         return cls(before, after, *felt, state.calls, state.called_ns, state.called_g)
 
-    def feel(self, shock: ShockEvent) -> None:
-        is_new = shock.end_ns - self.last_ns > _SAME_IMPACT_NS
-        if is_new and shock.is_sequel:  # Its shock came from a node that is not believed.
+    @property
+    def last_ns(self) -> int:
+        return max(self.times_ns, default=0)
+
+    def has_felt(self, shock: ShockEvent) -> bool:
+        """Whether the shock is part of an impact that is known. Nodes may tell of impacts in any order."""
+        return any(abs(shock.end_ns - time_ns) <= _SAME_IMPACT_NS for time_ns in self.times_ns)
+
+    def feel(self, shock: ShockEvent, fault: str | None = None) -> None:
+        """`fault` is the kind of its node's sensor alarm, if that has one."""
+        is_new = not self.has_felt(shock)
+        if is_new and shock.is_sequel:
             return
-        if not is_new and shock.end_ns - self.called_ns <= _SAME_CALL_NS:
+        rattles = fault != "clock" and fault == self.suspects.get(shock.node, "")
+        if rattles and shock.peak_g <= WORSE_BY * self.hardest[shock.node].peak_g:
+            self.called_g *= not is_new  # Any other node that feels it too does call.
+        elif not is_new and self.called_g and abs(shock.end_ns - self.called_ns) <= _SAME_CALL_NS:
             self.called_g = max(self.called_g, shock.peak_g)
         elif is_new or shock.peak_g > WORSE_BY * self.called_g:
             self.calls, self.called_ns, self.called_g = self.calls + 1, shock.end_ns, shock.peak_g
+        if fault in _CAVEATS:
+            self.suspects[shock.node] = fault
         if not shock.is_sequel:
             self.impacts += is_new
             self.first_ns = min(self.first_ns or shock.end_ns, shock.end_ns)
-            self.last_ns, self.after = max(self.last_ns, shock.end_ns), []
+            same_ns = [time_ns for time_ns in self.times_ns if abs(shock.end_ns - time_ns) <= _SAME_IMPACT_NS]
+            others_ns = [time_ns for time_ns in self.times_ns if time_ns not in same_ns]
+            self.times_ns, self.after = [*others_ns, max([shock.end_ns, *same_ns])][-_IMPACTS_REMEMBERED:], []
         held = self.hardest.get(shock.node, shock)
         hardest = shock if shock.peak_g > held.peak_g else held
         self.hardest[shock.node] = replace(hardest, clipped=shock.clipped or held.clipped)
@@ -76,6 +100,7 @@ class ImpactWatch:
     def take(self, interval: IntervalResult) -> None:
         if self.first_ns and self.after and interval.end_ns - self.last_ns > _LASTS_NS:
             self.first_ns, self.hardest, self.before, self.impacts, self.calls = None, {}, self.after, 0, 0
+            self.times_ns, self.suspects = [], {}
         if interval.modes and (self.first_ns is None or interval.end_ns < self.first_ns):
             self.before = [*self.before, interval][-_INTERVALS_BEFORE:]
         elif self.first_ns and interval.start_ns >= self.last_ns:
@@ -94,13 +119,11 @@ class ImpactWatch:
         )
         if self.impacts > 1:
             message += f" There have been {self.impacts} impacts, the last at {readable(self.last_ns)}."
+        if (node := shocks[0].node) in self.suspects:
+            fault = self.suspects[node]
+            message += f" Node {node} has a sensor alarm ({fault}), so its shock {_CAVEATS[fault]}."
         size = 2.0 ** min(self.calls, 1000)  # Each call is news.
         return Finding("impact", tuple(shock.node for shock in shocks), message, self.first_ns, message, size)
-
-
-def is_believed(fault: Finding | None) -> bool:
-    """Whether the shocks of a node count, given its sensor alarm. Most faults cannot make up a shock."""
-    return fault is None or fault.key not in _FAULTS_THAT_SHAKE
 
 
 def _describe_shocks(shocks: Sequence[ShockEvent]) -> str:

@@ -32,15 +32,19 @@ class SensorState(Stored, frozen=True):
     spacing_ns: int
     recent: list[tuple[int, Fault | None]]
     finding: Finding | None
+    judged_ns: int
+    pauses_ns: list[int]
+    resumed_ns: int
 
 
 class ImpactState(Stored, frozen=True):
     before_ns: list[int]  # The ends of the intervals whose modes are compared.
     after_ns: list[int]
     first_ns: int | None
-    last_ns: int
+    times_ns: list[int]
     impacts: int
     hardest: list[ShockEvent]
+    suspects: dict[str, str]
     calls: int
     called_ns: int
     called_g: float

@@ -1,12 +1,17 @@
 """The archive's Parquet format: a row per trace, with a list per axis.
 
 A count is its row's `x_base` plus its value in `x`. The base puts a node's noise within one byte, which saves a third.
+
+A file is *sealed*: its metadata holds the CRC-32 of the whole file, taken with zeros in the place of that number. The
+pages have Parquet's own checksums too, for other programs, but those would leave the headers and the footer open.
 """
 
+import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from spanward.arrays import Integers
 from spanward.errors import InputError
@@ -16,6 +21,8 @@ from spanward.recordings.trace import Trace
 VERSION_KEY = b"spanward.archive"
 VERSION = b"1"
 
+_SEAL_KEY, _SEAL = "spanward.seal", b"crc32 of this file: "
+_UNSEALED = b"0" * 8
 _FIELDS = {
     "node": pa.string(),
     "start_ns": pa.int64(),
@@ -66,3 +73,35 @@ def from_table(table: pa.Table) -> Iterator[Trace]:
             axes = "".join(axis for axis in "xyz" if len(counts[axis]))
             slow = temperature_reading(fields.pop("temperature_c"))
             yield Trace(axes=axes, counts=np.column_stack([counts[axis] for axis in axes]), slow=slow, **fields)
+
+
+def to_file(table: pa.Table) -> bytes:
+    """The sealed file of a table. Its columns of counters, such as `sequence`, are stored as differences."""
+    counting = {name: "DELTA_BINARY_PACKED" for name in ("id", "sequence", "start_ns") if name in table.column_names}
+    samples = {f"{axis}.list.element": "BYTE_STREAM_SPLIT" for axis in "xyz"}
+    repeating = [name for name in table.column_names if name not in (*counting, "x", "y", "z")]
+    table, sink = table.replace_schema_metadata({VERSION_KEY: VERSION}), pa.BufferOutputStream()
+    encodings = {"use_dictionary": repeating, "column_encoding": counting | samples}
+    with pq.ParquetWriter(sink, table.schema, compression="zstd", write_page_checksum=True, **encodings) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({_SEAL_KEY: _SEAL + _UNSEALED})
+    content = sink.getvalue().to_pybytes()
+    before, _, after = content.rpartition(_SEAL + _UNSEALED)
+    return b"%b%b%08x%b" % (before, _SEAL, zlib.crc32(content), after)
+
+
+def is_sealed(content: bytes) -> bool:
+    """Whether the file has a checksum, which those of the first release lack. Raises `InputError` if it is wrong."""
+    before, seal, rest = content.rpartition(_SEAL)
+    if seal and b"%08x" % zlib.crc32(b"".join([before, seal, _UNSEALED, rest[8:]])) != rest[:8]:
+        raise InputError("its checksum is wrong")
+    return bool(seal)
+
+
+def from_file(content: bytes) -> pa.Table:
+    """The table in a file. Raises `InputError` if the file is damaged."""
+    is_sealed(content)
+    try:
+        return pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise InputError(f"it is cut short or spoiled ({str(error).strip():.100})") from error

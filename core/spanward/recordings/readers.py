@@ -69,9 +69,11 @@ class ArchiveReader:
 
     def start_ns(self) -> int:
         with self._source.open() as file:
-            return int(pq.ParquetFile(file).read(["start_ns"])["start_ns"].to_numpy().min())
+            return int(
+                pq.ParquetFile(file, page_checksum_verification=True).read(["start_ns"])["start_ns"].to_numpy().min()
+            )
 
     def traces(self) -> Iterator[Trace]:
         with self._source.open() as file:
-            table = pq.ParquetFile(file).read()
+            table = archive.from_file(file.read())
         yield from archive.from_table(table.sort_by("start_ns"))

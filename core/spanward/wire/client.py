@@ -178,10 +178,12 @@ class Link:
         else:
             self._report_problem(f"cannot be reached ({getattr(error, 'strerror', None) or error})")
 
-    def _on_disconnect(self, *_: Any) -> None:
+    def _on_disconnect(self, _client: Any, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
         was_ready = self.ready.is_set()
         self.ready.clear()
-        if was_ready and not self._closing:
+        if reason == "Session taken over":
+            self._report_problem(f"dropped the connection, as another client has the id {self._role}")
+        elif was_ready and not self._closing:
             self._report_problem("dropped the connection")
         elif not self._closing and "let in" not in (self.problem or ""):
             self._report_problem("hung up at once: check tls and cert_file, or set version = 3 if it lacks MQTT 5")

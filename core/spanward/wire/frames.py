@@ -29,6 +29,7 @@ _LONGEST_WINDOW_NS = 601 * 10**9
 _AXES = ("", "x", "y", "xy", "z", "xz", "yz", "xyz")  # by bit mask
 _WORDS: dict[int, np.dtype[Any]] = {2: np.dtype("<i2"), 4: np.dtype("<i4")}
 _LATEST_NS = 2**62  # the year 2116
+_COUNTABLE_NS = 2**63 - 2**50  # Any frame that starts by then ends within 64 bits.
 LONGEST_HEADER_BYTES = _HEADER.size + 64
 LARGEST_BYTES = LONGEST_HEADER_BYTES + 65535 * 3 * 4
 
@@ -106,8 +107,8 @@ class Header(msgspec.Struct, frozen=True, gc=False):
             raise InputError(f"a rate of {rate_hz:g} Hz is outside {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g}")
         if not (1e-12 <= scale_g <= 1 and 0 <= range_g <= 1e6):
             raise InputError(f"a scale of {scale_g:g} g and a range of {range_g:g} g are not a sensor's")
-        if not 0 <= start_ns < _LATEST_NS:
-            raise InputError(f"a start time of {start_ns} ns is not between 1970 and 2116")
+        if abs(start_ns) > _COUNTABLE_NS:  # Within a pack, a date that is merely wrong must not cost the other frames.
+            require_date(start_ns)
         return cls(flags, _AXES[mask], width, node, *rest)
 
     def frame(self, counts: Integers) -> Frame:
@@ -116,6 +117,11 @@ class Header(msgspec.Struct, frozen=True, gc=False):
         range_g = self.range_g or None
         trace = Trace(self.node, self.start_ns, self.rate_hz, self.axes, counts, self.scale_g, range_g, slow, after_gap)
         return Frame(self.boot, self.sequence, trace, self.flags & _HELD > 0, self.flags & _FOLLOWS > 0)
+
+
+def require_date(start_ns: int) -> None:
+    if not 0 <= start_ns < _LATEST_NS:
+        raise InputError(f"a start time of {start_ns} ns is not between 1970 and 2116")
 
 
 def _node_id(payload: bytes, offset: int, length: int) -> str:
@@ -166,6 +172,7 @@ def decode_frame(payload: bytes) -> Frame:
     if payload.startswith(_VERDICT_START):
         return _decode_verdict(payload)
     header = Header.read(payload)
+    require_date(header.start_ns)
     body, width, shape = _HEADER.size + len(header.node), header.width, (header.samples, len(header.axes))
     if len(payload) != (size := body + shape[0] * shape[1] * width):
         raise InputError(f"the frame has {len(payload)} bytes, and its header says {size}")

@@ -21,6 +21,7 @@ LARGEST_PARCEL_BYTES = 4 << 20
 MAX_STRUCTURES = 1000
 MAX_NODES = 1000  # of one structure
 MAX_PERIODS = 200
+LONGEST_PROBLEM = 500
 SPECTRUM_STEP_HZ = 0.25
 SPECTRUM_BINS = 200
 INTERVAL_NS = 600 * SECOND_NS  # The length of a full analysis interval.
@@ -31,6 +32,7 @@ _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _Time = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 _Level = Annotated[float, msgspec.Meta(ge=0, le=1e30)]
 _Number = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
+_Words = Annotated[str, msgspec.Meta(max_length=LONGEST_PROBLEM)]
 _Celsius = Annotated[float, msgspec.Meta(ge=-100, le=200)]
 Axis = Literal["x", "y", "z"]
 
@@ -150,9 +152,11 @@ class Report(msgspec.Struct, frozen=True):
 
     gateway: Id
     model: Id | None
-    heard_ns: Annotated[dict[Id, _Time], msgspec.Meta(max_length=MAX_NODES)]  # The end of each node's latest frame.
+    # The end of each node's latest frame. Any number passes, so that one wrong date does not cost the report.
+    heard_ns: Annotated[dict[Id, int], msgspec.Meta(max_length=MAX_NODES)]
     # Each is encoded on its own, so that one that cannot be read does not cost the rest.
     events: Annotated[list[bytes], msgspec.Meta(max_length=20_000)]
+    keeps_samples: bool = False  # The gateway sends the samples of this time only if it is asked.
 
 
 class Parcel(msgspec.Struct, frozen=True, array_like=True):
@@ -201,8 +205,12 @@ class GatewayStatus(msgspec.Struct, frozen=True):
     frames: _Count = 0
     refused: _Count = 0
     backlog_bytes: _Count = 0
-    problem: Annotated[str, msgspec.Meta(max_length=500)] | None = None
+    problem: _Words | None = None  # Why it takes no data.
     version: Literal[1] = 1
+    warning: _Words | None = None  # What else is wrong.
+    clock_ns: _Time | None = None
+    every_s: _Level = 60.0  # The next status comes within this time.
+    process: _Count | None = None  # A random number, which tells two gateways of the same id apart.
 
 
 encode = msgspec.msgpack.encode

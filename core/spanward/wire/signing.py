@@ -15,24 +15,38 @@ PUBLIC_NAME = "signing.pub"
 
 
 def signing_key(path: Path, public_path: Path) -> Ed25519PrivateKey:
-    """The key at `path`, which is made if there is none. Its public half is written for the gateways."""
+    """The key at `path`, which is made if there never was one. Its public half is written for the gateways."""
     if not path.exists():
+        refuse_if_lost(path, public_path)
         pem = Ed25519PrivateKey.generate().private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
         with replacing(path, secret=True) as file:
             file.write(pem)
+    key = load_key(path)
+    public = key.public_key().public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+    if not public_path.exists() or public_path.read_bytes() != public:
+        with replacing(public_path) as file:
+            file.write(public)
+    return key
+
+
+def load_key(path: Path) -> Ed25519PrivateKey:
     try:
         key = serialization.load_pem_private_key(path.read_bytes(), None)
     except ValueError, TypeError, UnsupportedAlgorithm:
         key = None
     if not isinstance(key, Ed25519PrivateKey):
         raise InputError(f"{path} is not an unencrypted Ed25519 private key in PEM")
-    public = key.public_key().public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
-    if not public_path.exists() or public_path.read_bytes() != public:
-        with replacing(public_path) as file:
-            file.write(public)
     return key
+
+
+def refuse_if_lost(path: Path, public_path: Path) -> None:
+    if public_path.exists() and not path.exists():
+        raise InputError(
+            f"{path} is lost, so no new model can reach a gateway. Copy it from a backup and restart the cloud. "
+            f"Without a backup, delete {public_path}, restart the cloud, and give every gateway the new one"
+        )
 
 
 def sign(key: Ed25519PrivateKey, structure: str, issued_ns: int, model: bytes) -> bytes:

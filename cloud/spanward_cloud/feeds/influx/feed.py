@@ -5,13 +5,14 @@
 - Alarms, the present state and results go first, and again after each write of samples, so a backlog of samples cannot
   delay them.
 - The present state has no cursor. It is written from the status snapshot at a steady pace, and at once if it changes.
-- Merged archive files lie outside the cursor of frames. Each one that is marked unfed is written whole.
+- Merged archive files and day files lie outside the cursors. Each one that is marked unfed is written whole.
 - If InfluxDB's database had to be created, or `start_over` was called, all cursors go back to the start.
 """
 
 import time
+from itertools import batched
 
-from spanward_cloud.archive.parquet_files import FED_UP_TO, chunks, frames_after, frames_in, mark_fed, next_unfed
+from spanward_cloud.archive.parquet_files import FED_UP_TO, chunks, frames_after, mark_fed, next_unfed
 from spanward_cloud.database.database import Database
 from spanward_cloud.feeds.influx import lines
 from spanward_cloud.feeds.influx.client import InfluxClient
@@ -53,13 +54,24 @@ class InfluxFeed:
             database.move_cursor(FED_UP_TO, frames[-1].id)
             self._write_urgent(database)
             busy = True
-        if file := next_unfed(database):
-            for frames in chunks(list(frames_in(database, file)), _SAMPLES_PER_WRITE):
+        if unfed := next_unfed(database):
+            for frames in chunks(unfed[1], _SAMPLES_PER_WRITE):
                 self._influx.write(frame_lines(frames))
                 self._write_urgent(database)
-            mark_fed(database, file)
+            mark_fed(database, unfed[0])
+            busy = True
+        for path in database.day_files.unfed():
+            self._write_day_file(database, path)
             busy = True
         return busy or self._influx.created
+
+    def _write_day_file(self, database: Database, path: str) -> None:
+        for windows, intervals in database.filed_results([path]):
+            for rows in batched(windows, _ROWS_PER_WRITE, strict=False):
+                self._influx.write("".join(map(lines.result_line, rows)).encode())
+            for batch in batched(intervals, _INTERVALS_PER_WRITE, strict=False):
+                self._influx.write("".join(map(lines.interval_lines, batch)).encode())
+        database.day_files.mark_fed(path)
 
     def _write_urgent(self, database: Database) -> bool:
         changes = database.cases.changes_after(database.cursor("influxdb alarms"), _ROWS_PER_WRITE)

@@ -20,7 +20,7 @@ def rules() -> list[models.Rule]:
             f"Spanward: {kind} alarm",
             f'SELECT last("{kind}") FROM "state" WHERE $timeFilter GROUP BY "structure"',
             "KeepLast",
-            "warning" if kind in ("sensor", "link") else "critical",
+            "warning" if kind in ("sensor", "link", "status") else "critical",
             f"{{{{ $labels.structure }}}} has an open {kind} alarm.",
         )
         for kind in get_args(Kind)
