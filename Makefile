@@ -24,11 +24,12 @@ check: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# make -s chaos [FAULTS=220] [SEED=0]
+# make -s chaos [FAULTS=n] [SEED=0]
 # The simulator rounds a few samples otherwise with more BLAS threads than the commands use.
 chaos: .venv/dev
 	@.ci/services >&2
 	@OPENBLAS_NUM_THREADS=1 $(BIN)/python tests/chaos.py --faults $(or $(FAULTS),220) --seed $(or $(SEED),0)
+	@OPENBLAS_NUM_THREADS=1 $(BIN)/python tests/field_chaos.py --faults $(or $(FAULTS),304) --seed $(or $(SEED),0)
 
 fuzz: .venv/dev
 	$(BIN)/python tests/fuzz.py $(or $(CASES),300000)

@@ -93,7 +93,7 @@ def run_chaos(folder, model, faults, bridges=tuple(BRIDGES), hours=1.0, seed=0, 
         eventually(lambda: "running model" in servers["gateway"].log)
 
         def stored():
-            return _scalar(config.cloud_dir / "record.sqlite", "SELECT total(last - first + 1) FROM coverage")
+            return scalar(config.cloud_dir / "record.sqlite", "SELECT total(last - first + 1) FROM coverage")
 
         sim = stack.enter_context(Daemon("sim", nodes_site))
         done = _inflict(faults, kinds, seed, servers | {"InfluxDB": influxdb}, links, lambda: stored() / frames)
@@ -102,17 +102,17 @@ def run_chaos(folder, model, faults, bridges=tuple(BRIDGES), hours=1.0, seed=0, 
         say("Waiting for the backlog")
         outbox = config.data_dir / "gateway-gateway" / "outbox.sqlite"
         time.sleep(1.5)  # for the last batch
-        eventually(lambda: _scalar(outbox, "SELECT count(*) FROM parcels") == 0, 300)
+        eventually(lambda: scalar(outbox, "SELECT count(*) FROM parcels") == 0, 300)
         behind = """SELECT count(*) FROM sqlite_sequence
             WHERE name = 'packs' AND seq NOT IN (SELECT id FROM cursors WHERE name = 'influxdb frames')"""
-        eventually(lambda: _scalar(config.cloud_dir / "record.sqlite", behind) == 0, 300)
+        eventually(lambda: scalar(config.cloud_dir / "record.sqlite", behind) == 0, 300)
         assert (servers["gateway"].stop(), servers["cloud"].stop()) == (0, 0)
         say("Counting")
         outcome = _account(produced, config.cloud_dir, influxdb) | _alarms(produced, model, config.cloud_dir)
         return {"faults": done.total(), **outcome, "nodes": 5 * len(bridges), "by_kind": done}
 
 
-def _scalar(path, query):
+def scalar(path, query):
     with closing(sqlite3.connect(path, timeout=30)) as database:
         return database.execute(query).fetchone()[0]
 
@@ -133,7 +133,7 @@ def _inflict(faults, kinds, seed, servers, links, progress):
         time.sleep(chance.uniform(0, 0.4))
         say(f"{number + 1:4} {kind}, with {progress():.0%} of the frames stored")
         under_way[victim] = threading.Thread(
-            target=_fault, args=(kind, (servers | links)[victim], chance.uniform(0.2, 2))
+            target=befall, args=(kind, (servers | links)[victim], chance.uniform(0.2, 2))
         )
         under_way[victim].start()
         done[kind] += 1
@@ -142,7 +142,7 @@ def _inflict(faults, kinds, seed, servers, links, progress):
     return done
 
 
-def _fault(kind, victim, seconds):
+def befall(kind, victim, seconds):
     if kind.startswith("kill"):
         victim.kill()
         time.sleep(seconds / 2)

@@ -36,6 +36,9 @@ class Cloud:
     def status(self, structure="a"):
         return next(shown.status for shown in self.snapshot.everything() if shown.structure.id == structure)
 
+    def problems(self):
+        return self.ingest.problems(self.now_s, self.now_ns)
+
     def gateway(self, name="g", **fields):
         """A gateway's status. By default the next is not due for ages."""
         self.ingest.take([status(name, **{"every_s": AGES_S} | fields)], self.now_s, self.now_ns)

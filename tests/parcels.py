@@ -18,8 +18,8 @@ def status(gateway="g", online=True, **fields):
     return Received(topics.status(gateway), encode(GatewayStatus(online, **fields)))
 
 
-def report(number, events=(), heard_ns=None, after=None, model=None, structure="a", gateway="g", outbox=7):
-    body = encode_report(Report(gateway, model and model.id, heard_ns or {}, [*map(encode, events)]))
+def report(number, events=(), heard_ns=None, after=None, model=None, structure="a", gateway="g", outbox=7, **fields):
+    body = encode_report(Report(gateway, model and model.id, heard_ns or {}, [*map(encode, events)], **fields))
     return Received(topics.report(structure), encode(Parcel(1, outbox, number, after, body)))
 
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import sqlite3
+import struct
 import subprocess
 import sys
 import threading
@@ -83,7 +84,42 @@ class Process:
 
     @property
     def log(self):
-        return self._log_path.read_text()
+        return self._log_path.read_text() if self._log_path.exists() else ""
+
+
+_WITH_A_CLOCK = """
+import mmap, struct, sys, time
+with open({path!r}, "rb") as file:
+    setting = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+def time_ns():
+    origin_ns, speed = struct.unpack_from("qd", setting)
+    return origin_ns + round(speed * time.monotonic_ns())
+time.time_ns = time_ns
+{patch}
+from spanward_cli import main
+main.main()
+"""
+
+
+class Clock:
+    """A daemon's wall clock, which the test sets. It may run fast."""
+
+    def __init__(self, path, now_ns, speed=1.0):
+        self._path, self._speed = path, speed
+        self._origin_ns = now_ns - round(speed * time.monotonic_ns())
+        path.touch()
+        self.step(0)
+
+    @property
+    def true_ns(self):
+        return self._origin_ns + round(self._speed * time.monotonic_ns())
+
+    def step(self, ahead_ns):
+        with self._path.open("r+b") as file:
+            file.write(struct.pack("qd", self._origin_ns + ahead_ns, self._speed))
+
+    def launcher(self, patch=""):
+        return "-c", _WITH_A_CLOCK.format(path=str(self._path), patch=patch)
 
 
 class Daemon(Process):

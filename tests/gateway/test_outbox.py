@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 import stories
+from gateways import Bench
 from spanward.edge.sequences import Place
 from spanward.errors import InputError
 from spanward.wire.frames import encode_frame
@@ -15,15 +16,11 @@ from spanward.wire.messages import (
     IntervalResult,
     ShockEvent,
     WindowResult,
-    decode_event,
     decode_parcel,
-    decode_report,
 )
 from spanward.wire.packs import unpack
 from spanward_gateway.cap import make_room
 from spanward_gateway.outbox import Outbox, ParcelContent, Priority
-from spanward_gateway.settings import GatewaySettings
-from spanward_gateway.stream import StructureStream
 from spanward_gateway.uplink import Uplink
 from spanward_sim.player import frames_by_time
 from spanward_sim.scenario import Shock
@@ -33,35 +30,6 @@ from spanward_sim.scenario import Shock
 def frames():
     traces = stories.recorded(128, 128.4, 10, nodes=3, shocks=(Shock("impact", 128.25, 1.5, 44),))
     return [replace(frame, held=True) for frame in frames_by_time(traces, boot=1)]
-
-
-class Bench:
-    def __init__(self, folder, model=None, **settings):
-        self.outbox = Outbox(folder / "outbox.sqlite")
-        self.stream = StructureStream("a", GatewaySettings(**settings), self.outbox, model)
-
-    def feed(self, frames, everything=False):
-        for number, frame in enumerate(frames, start=1):
-            self.stream.take(frame, encode_frame(frame))
-            if number % 21 == 0 or number == len(frames):
-                with self.outbox.transaction():
-                    committed = self.stream.write(frame.trace.end_ns / 1e9, everything and number == len(frames))
-                committed()
-        return self
-
-    def bodies(self, *priorities):
-        numbers = sorted(number for priority in priorities for number in self.outbox.waiting("a", priority, 10**6))
-        return [self.outbox.parcel("a", number).body for number in numbers]
-
-    def events(self):
-        return [
-            decode_event(e)
-            for body in self.bodies(Priority.URGENT, Priority.REPORT)
-            for e in decode_report(body).events
-        ]
-
-    def packed(self, priority=Priority.SAMPLES):
-        return sorted(encode_frame(replace(f, held=True)) for body in self.bodies(priority) for f in unpack(body))
 
 
 def test_any_number_of_power_cuts_change_no_event_and_no_sample(tmp_path, model, frames):
