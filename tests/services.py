@@ -281,6 +281,10 @@ class Site:
         """)
         self.cloud, self.gateway = (Daemon("cloud", self.config), Daemon("gateway", self.config, WITHOUT_EXTRAS))
 
+    def wait_for_links(self):
+        self.cloud.wait_for_links(1)
+        self.gateway.wait_for_links(2)
+
     def status(self):
         return get_json(f"{self.console}/api/structures")[0]
 

@@ -229,7 +229,7 @@ def test_a_push_rides_out_failures_and_can_be_repeated(grafana, client):
         assert (len(grafana.sources), len(grafana.dashboards), len(grafana.rules), grafana.intervals) == (
             1,
             4,
-            6,
+            7,
             {"spanward": 10},
         )
     assert not grafana.failures

@@ -99,7 +99,7 @@ def test_a_blow_is_an_alarm_however_the_nodes_take_turns(tmp_path, mosquitto):
     listed = "".join(f'[[structures]]\nid = "{name}"\nnodes = ["n1", "n2", "n3"]\n' for name in habits)
     site = Site(tmp_path, mosquitto, listed)
     with site.cloud, site.gateway:
-        site.gateway.wait_for_links(2)
+        site.wait_for_links()
         for name, (habit, blow_s) in habits.items():
             sent = arrivals(habit, max(blow_s + 1800, 3600) / 3600, [blow_s], nodes=3, axes="z")
             send(mosquitto, (frame for _, frame in sent), name)
@@ -112,7 +112,7 @@ def test_a_blow_is_an_alarm_however_the_nodes_take_turns(tmp_path, mosquitto):
 
 def test_a_slow_clock_a_hung_logger_and_a_lost_key_are_each_named(tmp_path, mosquitto, model):
     site, clock = Site(tmp_path, mosquitto, settings="silence_s = 4"), Clock(tmp_path / "clock", time.time_ns())
-    clock.step(-2 * DAY_NS)
+    clock.step(-2 * DAY_NS - 60 * SECOND_NS)
     save_model(model, site.model)
     with Daemon("cloud", site.config, clock.launcher()) as cloud, site.gateway:
         eventually(site.running)
@@ -120,8 +120,8 @@ def test_a_slow_clock_a_hung_logger_and_a_lost_key_are_each_named(tmp_path, mosq
         eventually(lambda: site.status()["state"] == GREEN and site.frames_stored() == len(frames))
         assert "2 days behind" in problems(site)["Clocks"]
         assert site.rows("SELECT count(*) FROM coverage WHERE misdated") == [(0,)]
-        eventually(lambda: send(mosquitto, frames[-30::6]) or site.status()["alarms"], 20)
-        assert (site.status()["state"], "stand still" in site.status()["reason"]) == ("cannot tell", True)
+        eventually(lambda: send(mosquitto, frames[-30::6]) or "stand still" in site.status()["reason"], 30)
+        assert site.status()["state"] == "cannot tell"
         cloud.kill()
         (site.data / "signing.key").unlink()
         cloud.start()
@@ -144,7 +144,7 @@ def test_bad_dates_jitter_a_reused_boot_id_and_junk_names_cost_nothing_else(tmp_
     for at, date in ((1000, "2165-01-01T00:00:00Z"), (2000, "1970-01-01T00:00:00+01:00")):
         messages.insert(at, ("s/odd", json.dumps({"t": date, "z": [1] * 100}).encode()))
     with site.cloud, site.gateway:
-        site.gateway.wait_for_links(2)
+        site.wait_for_links()
         publish(mosquitto, messages)
         with Nodes(Broker(port=mosquitto.port), 1, True, threading.Event()) as nodes:
             for part in (FRAMES[:60], Framer(1).frames(frame.trace for frame in FRAMES[60:100])):
@@ -166,7 +166,7 @@ def test_bad_dates_jitter_a_reused_boot_id_and_junk_names_cost_nothing_else(tmp_
 def test_a_replaced_gateway_and_a_restored_cloud_leave_gaps(tmp_path, mosquitto):
     site = Site(tmp_path, mosquitto)
     with site.cloud, site.gateway:
-        site.gateway.wait_for_links(2)
+        site.wait_for_links()
         send(mosquitto, FRAMES[:300])
         eventually(lambda: site.frames_stored() == 300)
         site.cloud.kill()
@@ -200,8 +200,8 @@ def test_twin_gateways_double_nothing_and_are_named(tmp_path, mosquitto, name, p
     (config := tmp_path / "twin" / "site.toml").parent.mkdir()
     config.write_text(f'gateway.id = "{name}"\n{site.config.read_text()}')
     with site.cloud, site.gateway, Daemon("gateway", config) as twin:
-        for gateway in (site.gateway, twin):
-            gateway.wait_for_links(2)
+        site.wait_for_links()
+        twin.wait_for_links(2)
         for first in range(0, 1500, 300):
             send(mosquitto, FRAMES[first : first + 300])
             time.sleep(0.7)
@@ -224,7 +224,7 @@ def test_both_daemons_run_on_with_damaged_pages_rows_and_parcels(tmp_path, mosqu
     site = Site(tmp_path, mosquitto)
     outbox = site.data.parent / "gateway-gateway" / "outbox.sqlite"
     with site.cloud, site.gateway:
-        site.gateway.wait_for_links(2)
+        site.wait_for_links()
         send(mosquitto, FRAMES[:100])
         eventually(lambda: site.frames_stored() == 100)
         assert site.cloud.stop() == 0
