@@ -52,8 +52,11 @@ class SignedModels:
             )
         model = model_file.from_bytes(signed.model)
         if signed.issued_ns > running_ns:
-            with replacing(self._path(structure)) as file:
-                file.write(payload)
+            try:
+                with replacing(self._path(structure)) as file:
+                    file.write(payload)
+            except OSError as error:  # It runs all the same, and the broker gives it again after a restart.
+                log.error("%s: its model cannot be kept on disk (%s)", structure, error)
         self._issued_ns[structure] = signed.issued_ns
         return model
 

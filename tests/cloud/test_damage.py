@@ -8,10 +8,11 @@ import pytest
 from msgspec.structs import replace
 
 import stories
-from clouds import Cloud
+from clouds import ONE, Cloud
 from parcels import NOW_NS, report, samples, take
 from spanward.errors import InputError
 from spanward.recordings.recording import Recording
+from spanward.settings import Structure
 from spanward.times import DAY_NS, FOREVER_NS, SECOND_NS
 from spanward.wire.frames import Framer
 from spanward.wire.messages import Gap, IntervalResult, NodeHealth, ShockEvent
@@ -114,9 +115,21 @@ def test_a_damaged_row_stops_nothing_and_drops_no_alarm(tmp_path, model, table):
     assert [name.split()[-1] for name in verify_backup(tmp_path, print).damaged] == [table]
     cloud = Cloud(tmp_path, model)
     assert (cloud.status().state, len(cloud.tick())) == ("alarm", 1)
-    assert ("the monitor of a" in cloud.problems().get("Damaged data", "")) == (table == "monitors")
-    cloud.stream(stories.recorded(210, 218))
+    cloud.database.cases.changes_after(0, 99), cloud.database.intervals.after(0, 99)  # As the feeds would.
+    assert table.removesuffix("s") in cloud.problems()["Damaged data"]
+    assert verify_cloud(tmp_path, print, repair=True).damaged == verify_backup(tmp_path, print).damaged == {}
+    cloud.stream(stories.recorded(206, 230))
     assert [case.stage for case in cloud.tick()] == ["cleared"]
+
+
+def test_a_damaged_row_of_the_inventory_is_seeded_again(tmp_path):
+    cloud = Cloud(tmp_path)
+    cloud.send([ShockEvent("n1", "z", START_NS, 1.0, 9.0)], structure="unlisted")
+    with cloud.database.transaction():
+        cloud.database.connection.execute("UPDATE structures SET settings = x'00'")
+    again = Cloud(tmp_path)
+    assert [shown.structure for shown in again.snapshot.structures()] == [Structure("unlisted"), *ONE]
+    assert "of structures" in again.problems()["Damaged data"]
 
 
 def test_a_damaged_page_of_the_database_is_repaired_and_its_loss_is_a_gap(tmp_path):

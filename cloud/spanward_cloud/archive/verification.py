@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,6 +30,8 @@ _DECODERS: dict[str, Callable[[bytes], object]] = {
     "cases": decode_case,
     "changes": decode_case,
 }
+_FROM_ITS_HISTORY = """UPDATE cases SET body = coalesce(
+    (SELECT body FROM changes WHERE alarm = cases.id ORDER BY id DESC LIMIT 1), body) WHERE rowid = ?"""
 Progress = Callable[[float], None]
 
 
@@ -51,7 +53,7 @@ def verify_backup(folder: Path, on_progress: Progress) -> Verified:
         with closing(open_without_upgrade(folder)) as connection:
             if (finding := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
                 verified.damaged[NAME] = " ".join(finding.split())
-            verified.damaged |= _damaged_rows(connection)
+            verified.damaged |= {f"row {row} of {table}": why for table, row, why in _damaged_rows(connection)}
             _check_files(connection, folder, verified, on_progress)
     except (sqlite3.DatabaseError, InputError) as error:
         if not is_corruption(error):
@@ -63,7 +65,7 @@ def verify_backup(folder: Path, on_progress: Progress) -> Verified:
 def verify_cloud(folder: Path, on_progress: Progress, repair: bool = False, backup: Path | None = None) -> Verified:
     """Check the cloud's folder, set its damaged files aside, and take back those that are sound again.
 
-    With `repair`, a damaged database is rebuilt, and damaged files are taken from the `backup`.
+    With `repair`, a damaged database is rebuilt, damaged rows are set aside, and files are taken from the `backup`.
     """
     require_database(folder)
     verified, repaired = verify_backup(folder, on_progress), []
@@ -73,15 +75,9 @@ def verify_cloud(folder: Path, on_progress: Progress, repair: bool = False, back
     if NAME in verified.damaged:
         return verified
     with closing(Database(folder)) as database:
-        for path in [*verified.damaged] if repair and backup else ():
-            with suppress(Damaged):
-                content = checked(str(backup), path)
-                with replacing(folder / path) as file:
-                    file.write(content)
-                database.connection.execute("UPDATE archive SET bucket = NULL WHERE path = ?", (path,))
-                database.connection.commit()
-                del verified.damaged[path]
-                repaired.append(f"{path} was taken from the backup.")
+        for name, done in _mend(database, verified, backup) if repair else ():
+            verified.damaged.pop(name, None)
+            repaired.append(f"{name} {done}.")
         for path in database.damage.files().keys() - verified.damaged:
             damage.heal(database, path)
         for path in verified.damaged:
@@ -110,13 +106,40 @@ def rebuild(path: Path) -> str:
     return done
 
 
-def _damaged_rows(connection: sqlite3.Connection) -> Iterator[tuple[str, str]]:
+def _mend(database: Database, verified: Verified, backup: Path | None) -> Iterator[tuple[str, str]]:
+    """Mend what can be, and yield the name of each with what was done."""
+    execute = database.connection.execute
+    for table, row, why in [*_damaged_rows(database.connection)] if verified.damaged else ():
+        if table == "packs":
+            damage.set_aside(database, row)
+        elif table == "monitors":
+            database.monitors.load(
+                lambda _: None, [execute("SELECT * FROM monitors WHERE rowid = ?", (row,)).fetchone()[0]]
+            )
+        else:
+            with database.transaction():
+                (body,) = execute(f"SELECT body FROM {table} WHERE rowid = ?", (row,)).fetchone()
+                database.damage.keep(f"row {row} of {table}", why, body)
+                execute(_FROM_ITS_HISTORY if table == "cases" else f"DELETE FROM {table} WHERE rowid = ?", (row,))
+        yield f"row {row} of {table}", "was set aside"
+    for path in [*verified.damaged] if backup else ():
+        try:
+            content = checked(str(backup), path)
+        except Damaged:
+            continue
+        with database.transaction(), replacing(database.folder / path) as file:
+            file.write(content)
+            execute("UPDATE archive SET bucket = NULL WHERE path = ?", (path,))
+        yield path, "was taken from the backup"
+
+
+def _damaged_rows(connection: sqlite3.Connection) -> Iterator[tuple[str, int, str]]:
     for table in _DECODERS if is_current(connection) else ["packs"]:
         for rowid, body in connection.execute(f"SELECT rowid, CAST(body AS BLOB) FROM {table} WHERE length(body) > 0"):
             try:
                 _DECODERS[table](body)
             except ValueError as error:
-                yield f"row {rowid} of {table}", str(error)
+                yield table, rowid, str(error)
 
 
 def _check_files(connection: sqlite3.Connection, folder: Path, verified: Verified, on_progress: Progress) -> None:

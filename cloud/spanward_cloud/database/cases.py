@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from spanward.errors import InputError
 from spanward.monitor.alarms import Alarm
 from spanward.times import HOUR_NS, readable
-from spanward_cloud.database.damage import readable_rows
+from spanward_cloud.database.damage import Damage, readable_rows
 from spanward_cloud.lifecycle import Action, Case, Outcome, Stage
 
 SYSTEM = "(Spanward)"  # No user can have this name.
@@ -41,7 +41,7 @@ class Cases:
     """Writes join the caller's transaction."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._execute = connection.execute
+        self._connection, self._execute = connection, connection.execute
 
     def get(self, alarm_id: str) -> Case | None:
         return next(iter(self._cases("id = ?", alarm_id)), None)
@@ -150,12 +150,13 @@ class Cases:
         def decoded(row: sqlite3.Row) -> Case:
             try:
                 return decode_case(row["body"])
-            except ValueError, TypeError:  # Each change holds a copy of its case.
+            except (ValueError, TypeError) as error:  # Each change holds a copy of its case.
                 if history := self.history(row["id"]):
+                    Damage(self._connection).note_row("cases", row["id"], error)
                     return history[-1].case
                 raise
 
-        return [*readable_rows(self._execute(f"SELECT id, body FROM cases WHERE {where}", values), decoded)]
+        return [*readable_rows("cases", self._execute(f"SELECT id, body FROM cases WHERE {where}", values), decoded)]
 
     def _step(
         self,
@@ -182,4 +183,4 @@ def _changes(rows: sqlite3.Cursor) -> list[Change]:
     def decoded(row: sqlite3.Row) -> Change:
         return Change(row["id"], row["at_ns"], row["who"], Action(row["action"]), row["note"], decode_case(row["body"]))
 
-    return [*readable_rows(rows, decoded)]
+    return [*readable_rows("changes", rows, decoded)]

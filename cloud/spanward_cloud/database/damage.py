@@ -3,8 +3,8 @@
 import logging
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
 
 from spanward.times import DAY_NS
 from spanward.words import counted
@@ -15,14 +15,15 @@ _MOST_KEPT = 1000
 SHOWN_NS = 7 * DAY_NS
 
 
-def readable_rows[T](rows: Iterable[sqlite3.Row], decode: Callable[[sqlite3.Row], T]) -> Iterator[T]:
-    """The rows, decoded. One that is damaged costs only itself, and `spanward verify` names it."""
+def readable_rows[T](table: str, rows: sqlite3.Cursor, decode: Callable[[sqlite3.Row], T]) -> Iterator[T]:
+    """The table's rows, decoded. One that is damaged is passed over and noted. Its first column must name it."""
     for row in rows:
         try:
             decoded = decode(row)
-        except ValueError, TypeError:
-            continue
-        yield decoded
+        except (ValueError, TypeError) as error:
+            Damage(rows.connection).note_row(table, row[0], error)
+        else:
+            yield decoded
 
 
 class Damage:
@@ -35,6 +36,14 @@ class Damage:
     def keep(self, what: str, why: object, body: bytes = b"") -> None:
         self._write("INSERT INTO unreadable VALUES (?, ?, ?, ?)", what, body, time.time_ns(), f"{why!s:.300}")
         self._write("DELETE FROM unreadable WHERE rowid <= last_insert_rowid() - ?", _MOST_KEPT)
+
+    def note_row(self, table: str, key: object, why: object) -> None:
+        """Note a damaged row once, if the database can be written just now."""
+        what = f"row {key} of {table}"
+        with suppress(sqlite3.OperationalError):
+            if not self._execute("SELECT 1 FROM unreadable WHERE topic = ?", (what,)).fetchone():
+                log.error("%s is damaged: %s", what, why)
+                self.keep(what, why)
 
     def kept(self, since_ns: int) -> list[tuple[str, str]]:
         """What has been set aside since then and why, oldest first."""

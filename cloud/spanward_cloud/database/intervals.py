@@ -138,13 +138,13 @@ class Intervals:
         """Every interval that ends in the period, oldest first."""
         query = f"SELECT * FROM intervals WHERE {_IN_PERIOD} AND {_WHOLE} ORDER BY end_ns"
         for part in self._parts(self._paths(structure, since_ns, until_ns)):
-            yield from readable_rows(part._execute(query, (structure, since_ns, until_ns)), part._stored)
+            yield from readable_rows("intervals", part._execute(query, (structure, since_ns, until_ns)), part._stored)
 
     def after(self, after_id: int, most: int | None) -> list[StoredInterval]:
         """The intervals of all structures, in the order in which they were stored."""
         rows = self._execute(f"SELECT * FROM intervals WHERE id > ? AND {_WHOLE} ORDER BY id", (after_id,))
         with closing(rows):
-            return [*islice(readable_rows(rows, self._stored), most)]
+            return [*islice(readable_rows("intervals", rows, self._stored), most)]
 
     def bodies(self, structure: str, rows: Sequence[TrendRow]) -> list[bytes]:
         """The results of these intervals as they are stored, for `decode_result`. Some may have expired."""
@@ -152,7 +152,9 @@ class Intervals:
         query = f"SELECT id, body FROM intervals WHERE id IN (SELECT value FROM json_each(?)) AND {_WHOLE}"
         ids = str([row.id for row in rows])
         found = dict(
-            pair for part in self._parts([*paths]) for pair in readable_rows(part._execute(query, (ids,)), _checked)
+            pair
+            for part in self._parts([*paths])
+            for pair in readable_rows("intervals", part._execute(query, (ids,)), _checked)
         )
         return [found[row.id] for row in rows if row.id in found]
 
@@ -211,7 +213,7 @@ class Intervals:
             "JOIN intervals ON id = interval",
             (*period, max(whole_from_ns, filed_until_ns), step_ns),
         )
-        return readable_rows(rows, lambda row: (row["most"], self._summarised(row)))
+        return readable_rows("intervals", rows, lambda row: (row["most"], self._summarised(row)))
 
     def _summary(self, structure: str, result: IntervalResult, weighed: Weighed) -> Summary:
         nodes = self._execute(

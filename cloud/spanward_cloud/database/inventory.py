@@ -59,12 +59,15 @@ class Inventory:
         self._execute = connection.execute
 
     def entries(self, only: str | None = None) -> dict[str, Entry]:
+        def entry_of(row: sqlite3.Row) -> Entry:
+            return _entry(row, nodes[row["id"]])
+
         nodes: dict[str, dict[str, NodeEntry]] = defaultdict(dict)
         rows = self._execute("SELECT * FROM nodes WHERE coalesce(? = structure, 1)", (only,))
-        for structure, node, entry in readable_rows(rows, _node):
+        for structure, node, entry in readable_rows("nodes", rows, _node):
             nodes[structure][node] = entry
         rows = self._execute("SELECT * FROM structures WHERE coalesce(? = id, 1) ORDER BY id", (only,))
-        return {entry.structure.id: entry for entry in readable_rows(rows, lambda row: _entry(row, nodes[row["id"]]))}
+        return {entry.structure.id: entry for entry in readable_rows("structures", rows, entry_of)}
 
     def require(self, structure: str) -> Entry:
         if (entry := self.entries(structure).get(structure)) is None:
@@ -126,7 +129,7 @@ class Inventory:
 
     def retire(self, structure: str, now_ns: int, who: str, note: str) -> None:
         self.require(structure)
-        self.set_stage(structure, Life.RETIRED)
+        self._execute("UPDATE structures SET stage = ? WHERE id = ?", (Life.RETIRED, structure))
         self._note(structure, now_ns, who, f"retired: {note}")
 
     def add_node(self, structure: str, node: str, now_ns: int, who: str) -> None:
@@ -151,10 +154,9 @@ class Inventory:
         self._change_node(structure, node, "stage", Life.RETIRED)
         self._note(structure, now_ns, who, f"node {node} retired: {note}")
 
-    def set_stage(self, structure: str, stage: Life) -> None:
-        """Set a structure's stage. One that has no row gets one, which is not listed."""
-        query = "INSERT INTO structures VALUES (?1, ?2, 0, ?3, NULL, NULL) ON CONFLICT DO UPDATE SET stage = ?2"
-        self._execute(query, (structure, stage, b"{}"))
+    def discover(self, structure: str, stage: Life) -> None:
+        """Give a row that is not listed to a structure that has none, or a damaged one."""
+        self._execute("REPLACE INTO structures VALUES (?, ?, 0, ?, NULL, NULL)", (structure, stage, b"{}"))
 
     def activate(self, structure: str) -> None:
         query = "UPDATE structures SET stage = ? WHERE id = ? AND stage != ?"
@@ -177,8 +179,8 @@ class Inventory:
 
     def _stored(self, structure: str) -> tuple[Settings, Settings]:
         """Its settings and its seed. A damaged row has neither, so the config fills it again."""
-        rows = self._execute("SELECT settings, seed FROM structures WHERE id = ?", (structure,))
-        return next(readable_rows(rows, lambda row: (_decode(row[0]), _decode(row[1] or b"{}"))), ({}, {}))
+        rows = self._execute("SELECT id, settings, seed FROM structures WHERE id = ?", (structure,))
+        return next(readable_rows("structures", rows, _settings_and_seed), ({}, {}))
 
     def _list(self, structure: str, settings: Settings) -> None:
         self._execute(
@@ -217,6 +219,10 @@ def _entry(row: sqlite3.Row, nodes: dict[str, NodeEntry]) -> Entry:
     settings["nodes"] = [node for node, entry in nodes.items() if entry.is_listed and entry.stage is not Life.RETIRED]
     structure = msgspec.convert(settings | {"id": row["id"]}, Structure)
     return Entry(structure, Life(row["stage"]), bool(row["listed"]), nodes, row["unsure_since_ns"])
+
+
+def _settings_and_seed(row: sqlite3.Row) -> tuple[Settings, Settings]:
+    return _decode(row["settings"]), _decode(row["seed"] or b"{}")
 
 
 def _seed_of(structure: Structure) -> Settings:

@@ -54,7 +54,7 @@ class Fleet:
         with database.transaction():
             for name in self.monitors.keys() - self.entries.keys():  # Of an earlier release, or with a damaged row.
                 is_real = self.monitors[name].open_alarms() or database.intervals.present_ns(name)
-                self._inventory.set_stage(name, Life.ACTIVE if is_real else Life.UNKNOWN)
+                self._inventory.discover(name, Life.ACTIVE if is_real else Life.UNKNOWN)
             self._read_inventory()
             for name, monitor in self.monitors.items():
                 self._activate(name, [*monitor.heard_ns])
@@ -79,7 +79,7 @@ class Fleet:
             if sum(entry.stage is not Life.RETIRED for entry in self.entries.values()) >= MAX_STRUCTURES:
                 raise InputError(f"a cloud can serve at most {MAX_STRUCTURES} structures: list this one in the config")
             if structure not in self._inventory.entries(structure):  # A command may just have added it.
-                self._inventory.set_stage(structure, Life.UNKNOWN)
+                self._inventory.discover(structure, Life.UNKNOWN)
             self._take(structure, self._inventory.require(structure))
             self.unsaved.add(structure)
             self._forget_unknown(structure)
@@ -91,7 +91,8 @@ class Fleet:
         for node, end_ns in heard_ns.items():
             is_known = node in roster.heard_ns
             if node not in roster.retired and (is_known or len(roster.heard_ns) < MAX_NODES):
-                self.unsaved |= set() if is_known else {structure}
+                if not is_known:
+                    self.unsaved.add(structure)
                 if roster.hear(node, end_ns):
                     self.links.heard(structure, node, now_s)
                     news.append(node)

@@ -45,6 +45,7 @@ class _Source(NamedTuple):
 class Gateways:
     def __init__(self) -> None:
         self._gateways: dict[str, _Gateway] = defaultdict(_Gateway)
+        self._ahead: dict[str, _Gateway] = {}  # Those whose clocks are well ahead of the cloud's.
         self._sources: dict[str, dict[int, _Source]] = defaultdict(dict)  # By structure and outbox, newest last.
         self._twins: dict[str, tuple[float, list[str]]] = {}  # By structure, when and which gateways took turns.
 
@@ -71,6 +72,8 @@ class Gateways:
         if status.clock_ns is not None:  # The first status may be an old one that the broker has retained.
             ahead_ns = status.clock_ns - now_ns
             gateway.ahead_ns = ahead_ns if gateway.status else max(ahead_ns, 0)
+            self._ahead.pop(name, None)
+            self._ahead |= {name: gateway} if gateway.ahead_ns > _CLOCKS_APART_NS else {}
         if status.process is not None and [status.process] != gateway.processes[-1:]:
             gateway.twins_s = now_s if status.process in gateway.processes else gateway.twins_s
             gateway.processes = [*gateway.processes[-1:], status.process]
@@ -94,8 +97,7 @@ class Gateways:
 
     def ahead_ns(self, structure: str) -> int:
         """How far the clock of the structure's gateway is ahead of the cloud's, or 0. Either may be the right one."""
-        serving = (g for g in self._gateways.values() if g.ahead_ns > _CLOCKS_APART_NS and _serves(g, structure))
-        return max((gateway.ahead_ns for gateway in serving), default=0)
+        return max((gateway.ahead_ns for gateway in self._ahead.values() if _serves(gateway, structure)), default=0)
 
     def trouble(self, structure: str, latest: str | None, planned: str | None, now_s: float) -> Trouble | None:
         """Why none of the structure's gateways can deliver. The `latest` has last reported it."""
