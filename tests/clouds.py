@@ -34,7 +34,10 @@ class Cloud:
         return (self._start_ns or time.time_ns()) + round(self.now_s * 1e9)
 
     def status(self, structure="a"):
-        return next(shown.status for shown in self.snapshot.everything() if shown.structure.id == structure)
+        return self.current(structure).status
+
+    def current(self, structure="a"):
+        return next(shown for shown in self.snapshot.everything() if shown.structure.id == structure)
 
     def problems(self):
         return self.ingest.problems(self.now_s, self.now_ns)

@@ -32,7 +32,7 @@ from spanward.model.model_file import save_model
 from spanward.settings import FRESH_S, Broker
 from spanward.times import FOREVER_NS, HOUR_NS, SECOND_NS
 from spanward.wire.frames import Framer
-from spanward_cloud.archive import gaps, parquet_files
+from spanward_cloud.archive import damage, gaps, parquet_files
 from spanward_cloud.archive.backup import back_up, restore
 from spanward_cloud.archive.verification import verify_cloud
 from spanward_cloud.database.database import Database
@@ -345,7 +345,9 @@ def _blows(told, calls, folder):
         for name, at_ns in ((name, at_ns) for name, (_, stamps_ns) in told.items() for at_ns in stamps_ns):
             totals["blows"] += 1
             if not any(called == name and 0 <= time_ns - at_ns <= 5 * SECOND_NS for called, time_ns in calls):
-                missing = [gap for gap in gaps.missing(database, name, 0, FOREVER_NS) if gap.cause == "not held"]
+                missing = [
+                    g for g in gaps.missing(database, name, 0, FOREVER_NS) if not g.cause.startswith(damage.CAUSE)
+                ]
                 totals["blows_destroyed" if _in_a_gap(missing, "n2", at_ns + SECOND_NS // 2) else "blows_missed"] += 1
                 say(f"No alarm for the blow at {name}, stamped {(at_ns - FROM_NS) / SECOND_NS:.0f} s")
     return dict(totals)

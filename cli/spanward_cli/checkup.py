@@ -44,6 +44,8 @@ def check_up(config: Config, notify: bool) -> Iterator[Check]:
         )
     if (config.cloud_dir / "record.sqlite").exists():
         yield _check("Signing key", partial(_try_signing_key, config))
+    if config.cloud.mail:
+        yield _check("Mail", partial(_try_mail, config))
     if config.cloud.heartbeat:
         yield _check("Heartbeat", partial(_try_heartbeat, config, notify))
     for number in range(len(config.cloud.notify)):
@@ -134,6 +136,14 @@ def _try_signing_key(config: Config) -> str:
     return f"what the cloud signs is accepted with {trusted}"
 
 
+def _try_mail(config: Config) -> str:
+    from spanward_cloud.feeds.addresses import Sender
+
+    assert config.cloud.mail
+    Sender(config.cloud.mail, "[cloud.mail]", "nobody@example.org")
+    return "the url is well formed; the console's Manage page sends a test to a recipient"
+
+
 def _try_heartbeat(config: Config, send: bool) -> str:
     from spanward_cloud.feeds.heartbeat import HeartbeatFeed
     from spanward_cloud.status.snapshot import StatusSnapshot
@@ -148,7 +158,7 @@ def _try_heartbeat(config: Config, send: bool) -> str:
 def _try_notification(config: Config, number: int, send: bool) -> str:
     from spanward_cloud.feeds.notify import Notifier
 
-    notifier = Notifier(config.cloud.notify[number], None)
+    notifier = Notifier.of(config.cloud.notify[number], None).sender
     if send and not notifier.send("Spanward: a test", "Alarms will reach this address."):
         raise InputError(f"{notifier.name} did not take a test: check the url with `apprise -vv -b test URL`")
     return f"{notifier.name} took a test" if send else f"the {notifier.name} url is well formed; --notify sends a test"

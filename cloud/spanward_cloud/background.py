@@ -20,6 +20,16 @@ class Outage(OSError):
     """A service cannot take our data at present."""
 
 
+def unhurried(step: Step) -> Step:
+    """The step, with a rest after each piece of its work, so that a long job leaves room for the others."""
+
+    def rested(database: Database) -> bool:
+        step(database)
+        return False
+
+    return rested
+
+
 @contextmanager
 def in_background(
     steps: Mapping[str, Step], folder: Path, problems: dict[str, str], on_error: Callable[[Exception], None]

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -15,13 +16,15 @@ from spanward.errors import InputError
 from spanward.files import RESERVE_BYTES, locked
 from spanward.salvage import despite_damage
 from spanward.settings import Broker, Structure
+from spanward.times import SECOND_NS
 from spanward.watchdog import Watchdog
 from spanward.wire import signing, topics, users
 from spanward.wire.client import Link
 from spanward.wire.messages import LARGEST_PARCEL_BYTES, encode
 from spanward_cloud.archive import parquet_files
 from spanward_cloud.archive.verification import rebuild
-from spanward_cloud.background import Step, in_background
+from spanward_cloud.background import Step, in_background, unhurried
+from spanward_cloud.console.letters import write_letter
 from spanward_cloud.console.server import serving
 from spanward_cloud.database.database import Database
 from spanward_cloud.database.schema import NAME
@@ -29,6 +32,7 @@ from spanward_cloud.feeds.grafana.annotations import AnnotationFeed
 from spanward_cloud.feeds.grafana.client import Grafana
 from spanward_cloud.feeds.heartbeat import HeartbeatFeed
 from spanward_cloud.feeds.influx.feed import InfluxFeed
+from spanward_cloud.feeds.mail import Mail
 from spanward_cloud.feeds.notify import Notifier
 from spanward_cloud.housekeeping import ArchiveRoller, ArchiveUpkeep, DiskWatch, ResultsUpkeep
 from spanward_cloud.ingest import Ingest
@@ -63,7 +67,7 @@ def _run(
         lambda: [current.structure for current in snapshot.structures()],
         snapshot.problems,
     )
-    steps = _steps(settings, snapshot) | {"Training": trainer.step}
+    steps = _steps(settings, snapshot, models) | {"Training": trainer.step}
     shares_fleet = any(structure.cloud for structure in structures)
     patterns = [structure.id for structure in structures] if shares_fleet else ["+"]
     subscriptions = [
@@ -106,21 +110,24 @@ def _run(
                 pass
 
 
-def _steps(settings: CloudSettings, snapshot: StatusSnapshot) -> dict[str, Step]:
+def _steps(settings: CloudSettings, snapshot: StatusSnapshot, models: ModelCache) -> dict[str, Step]:
     steps: dict[str, Step] = {
         "Archive": ArchiveRoller().step,
         "Upkeep of the archive": ArchiveUpkeep(settings.archive).step,
-        "Upkeep of the results": ResultsUpkeep(settings.archive).step,
+        "Upkeep of the results": unhurried(ResultsUpkeep(settings.archive).step),
         "Disk space": DiskWatch(settings.archive, snapshot).step,
     }
     if settings.influxdb:
         steps["InfluxDB"] = InfluxFeed(settings.influxdb, snapshot).step
     if settings.grafana:
         steps["Grafana"] = AnnotationFeed(Grafana(settings.grafana)).step
+    if settings.mail:
+        mail = Mail(settings.mail, settings.console_url, partial(write_letter, snapshot, models))
+        steps |= {"Notification by mail": mail.tell_alarms, "Reports by mail": mail.send_reports}
     if settings.heartbeat:
         steps["Heartbeat"] = HeartbeatFeed(settings.heartbeat, snapshot).step
     for position, target in enumerate(settings.notify, start=1):
-        steps[f"Notification {position}"] = Notifier(target, settings.console_url).step
+        steps[f"Notification {position}"] = Notifier.of(target, settings.console_url).step
     return steps
 
 
@@ -139,6 +146,8 @@ def _show(snapshot: StatusSnapshot, ingest: Ingest, database: Database, shown: s
     now_s, now_ns = time.monotonic(), time.time_ns()
     statuses = ingest.fleet.statuses(database.cases.live(), now_s, now_ns)
     snapshot.renew(statuses, ingest.fleet.gateways.statuses(now_s))
+    away_since_s = ingest.fleet.gateways.away_since_s(now_s)
+    snapshot.away_since_ns = {name: now_ns - round((now_s - at_s) * SECOND_NS) for name, at_s in away_since_s.items()}
     problems = ingest.problems(now_s, now_ns)
     for part in shown | problems.keys():
         if snapshot.note(part, problems.get(part)) and part in problems:

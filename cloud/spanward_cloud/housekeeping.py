@@ -65,7 +65,10 @@ class ResultsUpkeep:
             return False
         structure, now_ns = self._waiting[-1], now_ns or time.time_ns()
         # The month counts back from the structure's own present, since its monitor rests on the last days of that.
-        if database.day_files.file_away(structure, min(database.intervals.present_ns(structure), now_ns) - _AT_HAND_NS):
+        before_ns = min(database.intervals.present_ns(structure), now_ns) - _AT_HAND_NS
+        if (day_ns := database.day_files.oldest_day(structure)) is not None and day_ns + DAY_NS <= before_ns:
+            database.figures.by_day(structure, day_ns - 1, day_ns + DAY_NS - 1)  # Those outlive the file.
+            database.day_files.file_away(structure, day_ns)
             return True
         if self._keep_days:
             database.day_files.expire(

@@ -219,6 +219,8 @@ class Ingest:
             case = self._database.cases.follow(alarm, now_ns)
             if alarm.finding.nodes and alarm.cleared_ns is None:
                 self._database.request_raw_data(alarm.structure, *case.evidence_ns)
+                if alarm.finding.kind in ("structural", "tilt"):
+                    self._database.request_raw_data(alarm.structure, *case.onset_ns)
             news = f"{alarm.cause} alarm cleared" if alarm.cleared_ns else f"ALARM. {alarm.finding.message}"
             log.warning("%s: %s", alarm.structure, news)
             self.alarm_changes += 1

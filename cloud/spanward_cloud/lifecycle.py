@@ -1,7 +1,9 @@
 """What becomes of an alarm once the data has raised it. It does no I/O and reads no clock.
 
 A `Case` is an alarm with its stage, and each `Action` moves it on by the table `TRANSITIONS`.
-- The data raises, updates, worsens and clears an alarm. People acknowledge, shelve, unshelve, close and comment.
+- The data raises, updates, worsens and clears an alarm. People acknowledge, shelve, unshelve, close and comment,
+  and correct the outcome of a case that is closed.
+- Shelving only puts a case off, so it does not count as having seen it.
 - Clearing does not end a case: it stays in view until it is closed. It is over once it is both cleared and closed.
 - An alarm worsens if it returns after clearing, or has grown by `WORSE_BY` since it last called for attention. Whatever
   was done about it, it is then raised anew: unseen, and with no outcome. Unshelving raises it anew too.
@@ -10,6 +12,7 @@ A `Case` is an alarm with its stage, and each `Action` moves it on by the table 
 `database.cases` stores the cases, and takes the steps that follow from the clock and from maintenance windows.
 """
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 import msgspec
@@ -17,7 +20,9 @@ from msgspec.structs import replace
 
 from spanward.errors import InputError
 from spanward.monitor.alarms import WORSE_BY, Alarm
+from spanward.times import SECOND_NS
 
+_BEFORE_NS = 1200 * SECOND_NS
 CLOUD_ITSELF = "_cloud"  # It stands for the structure of an alarm that concerns them all. No id can look like it.
 
 
@@ -39,6 +44,7 @@ class Action(StrEnum):
     UNSHELVE = "unshelve"
     CLOSE = "close"
     COMMENT = "comment"
+    CORRECT = "correct"
 
 
 class Outcome(StrEnum):
@@ -57,7 +63,7 @@ TRANSITIONS = {
     S.SHELVED:      {A.WORSEN: S.RAISED, A.CLEAR: S.CLEARED, A.CLOSE: S.CLOSED, A.SHELVE: S.SHELVED,
                      A.ACKNOWLEDGE: S.ACKNOWLEDGED, A.UNSHELVE: S.RAISED},
     S.CLEARED:      {A.WORSEN: S.RAISED, A.CLOSE: S.CLOSED, A.ACKNOWLEDGE: S.CLEARED},
-    S.CLOSED:       {A.WORSEN: S.RAISED, A.CLEAR: S.CLOSED},
+    S.CLOSED:       {A.WORSEN: S.RAISED, A.CLEAR: S.CLOSED, A.CORRECT: S.CLOSED},
 }  # fmt: skip
 
 
@@ -74,6 +80,8 @@ class Case(msgspec.Struct, frozen=True):
     shelved_until_ns: int | None = None
     outcome: Outcome | None = None
     grew_ns: int | None = None  # When it was last raised anew because it had grown, in the data's time.
+    was_damage: bool = False  # It had been closed as damage before it was raised anew.
+    ends_with_data: bool = False  # It is of a recording, and was still active when that ended.
 
     @property
     def last_raised_ns(self) -> int:
@@ -84,6 +92,16 @@ class Case(msgspec.Struct, frozen=True):
     def evidence_ns(self) -> tuple[int, int]:
         """The period whose raw data shows its latest raising."""
         return self.alarm.evidence_ns(self.last_raised_ns)
+
+    @property
+    def onset_ns(self) -> tuple[int, int]:
+        """The period just before and after the change began."""
+        return self.alarm.finding.since_ns - _BEFORE_NS, self.alarm.finding.since_ns + _BEFORE_NS // 2
+
+    @property
+    def urgency(self) -> tuple[object, ...]:
+        """It sorts first what is about the structure, then what nobody has seen, then the newest."""
+        return not self.alarm.is_critical, not self.needs_attention, -self.alarm.raised_ns
 
     @property
     def needs_attention(self) -> bool:
@@ -125,11 +143,19 @@ class Case(msgspec.Struct, frozen=True):
         stage = TRANSITIONS[self.stage][action]
         if stage is Stage.RAISED:
             grew_ns = self.alarm.renewed_ns if action is Action.WORSEN else self.grew_ns
-            return Case(self.alarm, self.alarm.finding.size, calls=self.calls + 1, grew_ns=grew_ns)
+            was_damage = self.was_damage or self.outcome is Outcome.DAMAGE
+            return Case(
+                self.alarm, self.alarm.finding.size, calls=self.calls + 1, grew_ns=grew_ns, was_damage=was_damage
+            )
         return replace(
             self,
             stage=stage,
-            seen=self.seen or by_person,
+            seen=self.seen or (by_person and action is not Action.SHELVE),
             shelved_until_ns=until_ns if stage is Stage.SHELVED else None,
             outcome=outcome or self.outcome,
         )
+
+
+def by_urgency(cases: Sequence[Case]) -> list[Case]:
+    """The most pressing first, and of equals the newest."""
+    return sorted(cases, key=lambda case: (case.urgency, -case.alarm.raised_ns))

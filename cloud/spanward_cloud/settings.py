@@ -111,10 +111,12 @@ class CloudSettings(Settings, frozen=True):
     console_url: Annotated[str, Meta(pattern=r"\Ahttps?://[A-Za-z0-9_.:\[\]-]+/?\Z")] | None = None
     console_cert_file: Path | None = None
     console_key_file: Path | None = None
+    console_proxies: tuple[Host, ...] = ("127.0.0.1", "::1")  # These may say whose request they pass on.
     console_tls: bool = True  # False lets passwords cross the network in clear text, as to a proxy.
     influxdb: Influx | None = None
     grafana: Service | None = None
     notify: tuple[Notify, ...] = ()
+    mail: Address | None = None  # An Apprise mailto URL, through which the console's recipients are told.
     heartbeat: Heartbeat | None = None
     training: Training = Training()
     archive: Archive = Archive()

@@ -35,12 +35,15 @@ def replacing(path: Path, *, secret: bool = False) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold the folder's lock, or refuse if another daemon has it. The lock ends with the process, however that ends."""
+def locked(folder: Path, shared: bool = False) -> Iterator[None]:
+    """Hold the folder's lock, or refuse if another daemon has it. The lock ends with the process, however that ends.
+
+    Several may hold it `shared`. Those wait for it, and are not refused.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as file:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"another daemon is using {folder}. Stop it, or set another data_dir.") from None
         yield

@@ -22,15 +22,16 @@ class RecordingModes(NamedTuple):
     intervals: int
     richest: Identification | None  # The identification of the interval with the most modes.
     notes: list[str]
+    richest_ns: int = 0  # The start of that interval.
 
 
 def identify_modes(traces: Iterable[Trace]) -> RecordingModes:
-    results, richest = [], None
+    results, richest, richest_ns = [], None, 0
     for interval in intervals_of(traces, _LONGEST_INTERVAL_NS):
         result, found = analyse(interval, {})
         results.append(result)
         if found and (richest is None or len(found.modes) > len(richest.modes)):
-            richest = found
+            richest, richest_ns = found, result.start_ns
     if not results:
         raise InputError(f"modes need at least {SHORTEST_S:g} s of data")
     faults = {health.node: health.fault for result in results for health in result.nodes if health.fault}
@@ -49,4 +50,4 @@ def identify_modes(traces: Iterable[Trace]) -> RecordingModes:
     notes = [f"node {node} is left out where {fault.detail}" for node, fault in faults.items()]
     wild = sum((Counter({health.node: health.masked}) for result in results for health in result.nodes), Counter[str]())
     notes += [f"node {node} has {counted(count, 'wild value')} masked" for node, count in wild.items()]
-    return RecordingModes(modes, len(results), richest, notes)
+    return RecordingModes(modes, len(results), richest, notes, richest_ns)

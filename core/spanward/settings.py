@@ -4,6 +4,7 @@ import ipaddress
 import os
 from pathlib import Path
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
 import msgspec
 
@@ -68,15 +69,22 @@ class Structure(Settings, frozen=True):
     silence_s: Positive = 120.0
     fresh_s: Positive = FRESH_S
     every_min: Annotated[float, msgspec.Meta(ge=0, le=1e5)] = 0.0  # From one record to the next. 0 learns it.
+    record_min: Annotated[float, msgspec.Meta(gt=0, le=1e5)] = 10.0  # With `every_min`, the length of a record.
+    timezone: str = "UTC"  # That of its reports.
     tell_after_h: Positive = 24.0
     spans_m: tuple[Positive, ...] = ()
     positions_m: dict[Id, Annotated[float, msgspec.Meta(ge=0, le=1e6)]] = {}  # each node's place along the deck
+    edges: dict[Id, Literal["left", "right"]] = {}  # each node's edge, looking along the deck
     latitude: Annotated[float, msgspec.Meta(ge=-90, le=90)] | None = None
     longitude: Annotated[float, msgspec.Meta(ge=-180, le=180)] | None = None
 
     def __post_init__(self) -> None:
         if (self.latitude is None) != (self.longitude is None):
             raise ValueError("latitude and longitude go together")
+        try:
+            ZoneInfo(self.timezone)
+        except ValueError, LookupError, OSError:
+            raise ValueError(f"the time zone '{self.timezone:.40}' is not one such as Europe/Rome") from None
         for node, position_m in self.positions_m.items():
             if self.spans_m and position_m > sum(self.spans_m):
                 raise ValueError(f"node {node} at {position_m:g} m is past the end of the {sum(self.spans_m):g} m deck")

@@ -1,6 +1,6 @@
 """Time is an integer: nanoseconds since 1970 in UTC. These functions convert it, and read no clock."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from spanward.errors import InputError
 
@@ -21,15 +21,15 @@ def from_datetime(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1) * 1000
 
 
-def from_iso(text: str) -> int:
-    """The time that an ISO 8601 text gives. It is taken as UTC unless the text names a zone."""
+def from_iso(text: str, zone: tzinfo = UTC) -> int:
+    """The time that an ISO 8601 text gives. It is taken to be in `zone`, unless the text names one."""
     try:
         moment = datetime.fromisoformat(text.strip().upper())
     except ValueError:
         raise InputError(f"'{text:.40}' is not a time such as 2025-06-01 or 2025-06-01T14:00+02:00") from None
     if not 1970 <= moment.year <= 2200:
         raise InputError(f"the year {moment.year} is outside 1970 to 2200")
-    return from_datetime(moment.replace(tzinfo=moment.tzinfo or UTC))
+    return from_datetime(moment.replace(tzinfo=moment.tzinfo or zone))
 
 
 def iso(time_ns: int) -> str:

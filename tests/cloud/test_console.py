@@ -133,7 +133,7 @@ def guarded(tmp_path):
     (case,) = cloud.send([ShockEvent("n1", "z", stories.START_NS, 1.0, 9.0)])
     with cloud.database.transaction():
         for role in Role:
-            cloud.database.accounts.set(User(role.value, role), PASSWORD)
+            cloud.database.accounts.set(User(role.value, role), PASSWORD, 0, "test")
         tokens = {role.value: f"Bearer {cloud.database.accounts.issue(role.value, time.time_ns())}" for role in Role}
     with cloud.console() as url:
         yield url, f"{url}/api/alarms/{case.alarm.id}/acknowledge", tokens, cloud
@@ -161,7 +161,7 @@ def test_only_users_read_and_only_operators_act_and_only_from_here(guarded):
     assert PASSWORD.encode() not in stored
     assert tokens["operator"][7:].encode() not in stored
     with cloud.database.transaction():
-        cloud.database.accounts.remove("viewer")
+        cloud.database.accounts.remove("viewer", 0, "test")
     assert ask(f"{url}/api/structures", Authorization=tokens["viewer"])[0] == 401
 
 
@@ -195,7 +195,7 @@ def test_beyond_loopback_it_needs_users_and_tls(tmp_path):
         with pytest.raises(InputError, match="no users"), cloud.console(**settings):
             pass
     with cloud.database.transaction():
-        cloud.database.accounts.set(User("viewer", Role.VIEWER), PASSWORD)
+        cloud.database.accounts.set(User("viewer", Role.VIEWER), PASSWORD, 0, "test")
     with (
         pytest.raises(InputError, match="clear text"),
         cloud.console(console_host="0.0.0.0", console_url="https://c.example"),

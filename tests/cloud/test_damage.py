@@ -203,3 +203,33 @@ def test_what_a_metered_link_keeps_back_is_no_gap(tmp_path):
     heard = [report(n + 1, heard_ns={"n1": START_NS + 60 * n * SECOND_NS}, keeps_samples=True) for n in range(4)]
     Cloud(tmp_path).ingest.take([*heard, samples(FRAMES[:40]), samples(FRAMES[300:])], 0, NOW_NS)
     assert lost(Database(tmp_path)) == []
+
+
+def test_the_feed_passes_a_damaged_file_that_held_the_end_of_its_roll(tmp_path):
+    database = Database(tmp_path)
+    for frames, structures in (FRAMES[:120], "ab"), (FRAMES[120:], "a"):
+        take(database, *(samples(frames, structure=structure) for structure in structures))
+        parquet_files.roll(database)
+    next(tmp_path.glob("archive/b/*/*")).unlink()
+    fed, after_id = 0, 0
+    while chunks := [*parquet_files.frames_after(database, after_id, 10**6)]:
+        fed, after_id = fed + sum(map(len, chunks)), chunks[-1][-1].id
+    assert fed == len(FRAMES)
+
+
+def shifted(frames, by_s):
+    return [replace(f, trace=replace(f.trace, start_ns=f.trace.start_ns + by_s * SECOND_NS)) for f in frames]
+
+
+def test_what_a_spare_gateway_missed_is_a_gap_only_where_no_gateway_brought_it(tmp_path):
+    database, frames = Database(tmp_path), [frame for frame in FRAMES if frame.trace.node == "n1"]
+    missed = Gap("n1", frames[10].trace.start_ns, frames[170].trace.start_ns + 3600 * SECOND_NS, 160, "not received")
+    take(database, samples(frames[:50] + frames[60:90] + shifted(frames[90:], 3600)), report(1, [missed]))
+    assert lost(database) == [("n1", 50, 10, "not rec")]
+
+
+@pytest.mark.parametrize(("before_s", "after_s"), [(0, -30), (10**8, 10**8)])
+def test_frames_that_are_lost_while_a_clock_is_wrong_are_a_gap(tmp_path, before_s, after_s):
+    database, frames = Database(tmp_path), [frame for frame in FRAMES if frame.trace.node == "n1"]
+    take(database, samples(shifted(frames[:60], before_s) + shifted(frames[100:], after_s)))
+    assert sum(seconds for _, _, seconds, _ in lost(database)) == 40

@@ -126,7 +126,7 @@ def test_a_day_without_green_tells_whoever_relies_on_it_across_a_restart(tmp_pat
     cloud = Cloud(tmp_path, model, [Structure("a")], END_NS + 2 * HOUR_NS)
     assert (kinds_after(cloud, 22), kinds_after(cloud, 1.1)) == ([], ["status"])
     settings = Notify(f"json://127.0.0.1:{webhook.server_port}/", kinds=("structural",))
-    Notifier(settings, None).step(cloud.database, cloud.now_ns + 10**11)
+    Notifier.of(settings, None).step(cloud.database, cloud.now_ns + 10**11)
     assert webhook.titles("/") == ["ALARM: a, status"]
     assert "not been green since 2025-06-07 10:00:00 UTC. It is at 'cannot tell'" in webhook.messages[0]["message"]
     cloud.stream(stories.recorded(153, 154, every_min=10))

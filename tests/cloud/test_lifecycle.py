@@ -118,7 +118,7 @@ def test_a_cloud_without_its_broker_is_one_alarm_too(tmp_path):
 def test_notifications_are_retried_and_repeat_until_someone_answers(tmp_path, webhook):
     def titles_at(minutes):
         settings = Notify(f"json://127.0.0.1:{webhook.server_port}/")
-        notifier = Notifier(settings, "https://console.example")
+        notifier = Notifier.of(settings, "https://console.example")
         webhook.messages.clear()
         notifier.step(cloud.database, 1 + minutes * 60 * 10**9)
         return [message["title"] for message in webhook.messages]
@@ -151,8 +151,8 @@ def test_an_unsafe_address_is_refused_without_being_repeated(monkeypatch, caplog
     monkeypatch.setenv("ADDRESS", url)
     settings = Notify(**{given_as: url if given_as == "url" else "ADDRESS"})
     if complaint is None:
-        assert Notifier(settings, None).name == "JSON"
+        assert Notifier.of(settings, None).sender.name == "JSON"
         return
     with pytest.raises(InputError, match=complaint) as refusal:
-        Notifier(settings, None)
+        Notifier.of(settings, None)
     assert "SECRET" not in str(refusal.value) + caplog.text

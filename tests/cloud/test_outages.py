@@ -48,7 +48,7 @@ def test_each_structure_has_its_alarm_and_each_address_one_notification(cloud, w
     def told():
         for path, structures in (("all", ()), ("rail", ("rail",)), ("far", ("far",))):
             settings = Notify(f"json://127.0.0.1:{webhook.server_port}/{path}", structures=structures)
-            Notifier(settings, None).step(cloud.database, cloud.now_ns)
+            Notifier.of(settings, None).step(cloud.database, cloud.now_ns)
         return [webhook.titles(path) for path in ("/all", "/rail", "/far")]
 
     assert cloud.gateway(online=False) == []
@@ -56,7 +56,7 @@ def test_each_structure_has_its_alarm_and_each_address_one_notification(cloud, w
     assert calling(cloud.tick(20)) == ["rail", "viaduct"]
     cloud.tick(10)
     assert told() == told() == [["ALARM: rail and viaduct, link"], ["ALARM: rail, link"], []]
-    (story,) = report_of(cloud.database, FLEET[1], 0, cloud.now_ns).alarms
+    (story,) = report_of(cloud.database, cloud.current("rail"), 0, cloud.now_ns).alarms
     assert story.alarm.message.startswith("No data from rail since")
 
 
@@ -99,7 +99,9 @@ def test_a_gateway_that_has_lost_its_nodes_broker_is_an_outage_and_a_restart_is_
 def test_the_clouds_own_outage_shows_on_every_structure(cloud):
     (case,) = cloud.tick(200, "The broker cannot be reached")
     assert [shown.cases for shown in cloud.snapshot.structures()] == [[case]] * 3
-    assert [story.alarm.id for story in report_of(cloud.database, FLEET[1], 0, cloud.now_ns).alarms] == [case.alarm.id]
+    assert [story.alarm.id for story in report_of(cloud.database, cloud.current("rail"), 0, cloud.now_ns).alarms] == [
+        case.alarm.id
+    ]
 
 
 @pytest.mark.parametrize("every_h", [2, 8, 12, 24])

@@ -32,15 +32,15 @@ def grown(tmp_path, model):
     cloud.stream(stories.later(12, damage=stories.DAMAGE), raw=["n3", "n4"])
     choices.start_baseline(cloud.database, "a", BASELINE_NS, None, Training(), "operator", "Accepted as it is")
     cloud.stream(stories.recorded(132, 148, damage=stories.DAMAGE), raw=["n3", "n4"])
-    assert len(planning.commissioning_intervals(cloud.database, "a")) == 8
+    assert len(planning.progress(cloud.database, "a").intervals) == 8
     cloud.stream(stories.recorded(148, 180, damage=(Damage(44, 0.5),)), raw=["n3", "n4"])
     return cloud
 
 
 def test_growth_holds_up_a_new_baseline_until_it_is_explained(grown):
-    assert all(row.end_ns < WORSE_NS for row in planning.commissioning_intervals(grown.database, "a"))
+    assert all(row.end_ns < WORSE_NS for row in planning.progress(grown.database, "a").intervals)
     act(grown, Action.CLOSE, outcome=Outcome.PLANNED_WORKS)
-    assert len(planning.commissioning_intervals(grown.database, "a")) == 24
+    assert len(planning.progress(grown.database, "a").intervals) == 24
 
 
 def test_the_evidence_is_that_of_the_latest_raising(grown, tmp_path):

@@ -27,7 +27,7 @@ def run(
     config_file: ConfigFile = None,
     as_json: Json = False,
 ) -> None:
-    """Write a structure's raw data, modes, verdicts, indicators and alarms, by default of all time."""
+    """Write a structure's raw data, records, modes, verdicts, indicators, events and alarms, by default of all time."""
     from spanward_cli.config import load_config
     from spanward_cloud.archive.export import export
     from spanward_cloud.database.database import Database
@@ -43,4 +43,5 @@ def run(
     if as_json:
         print_json({**counts})
     else:
-        print(f"Wrote {', '.join(counted(count, name.removesuffix('s')) for name, count in counts.items())} to {out}.")
+        written = (counted(count, name.removesuffix("s").replace("_", " ")) for name, count in counts.items())
+        print(f"Wrote {', '.join(written)} to {out}.")

@@ -8,7 +8,7 @@ import typer
 
 from spanward_cli.inventory import actor, seeded
 from spanward_cli.options import Cluster, ConfigFile, Json, Structure, Structures, Why
-from spanward_cli.terminal import print_json, print_table, progress_bars
+from spanward_cli.terminal import print_json, print_notes, print_table, progress_bars
 
 if TYPE_CHECKING:
     from spanward_cli.config import Config
@@ -150,8 +150,18 @@ def baseline(
 
     from_ns, repairs_ns = from_iso(since) if since else time.time_ns(), from_iso(repairs) if repairs else None
     with _opened(config_file, structure) as (database, _, config):
+        if database.registry.choice(structure).pinned:
+            print_notes(["The active version is no longer pinned, so that the new one can replace it."])
         start_baseline(database, structure, from_ns, repairs_ns, config.cloud.training, actor(), note)
     print(f"{structure} will be commissioned on its data from {readable(from_ns)}. The active model watches meanwhile.")
+
+
+@run.command("cancel-baseline")
+def cancel_baseline(structure: Structure, note: Why = "", config_file: ConfigFile = None) -> None:
+    """Give up a new baseline that is still being learned, and restore the pin."""
+    with _opened(config_file, structure) as (database, _, _), database.transaction():
+        database.registry.cancel_baseline(structure, time.time_ns(), actor(), note)
+    print(f"{structure} keeps its earlier baseline.")
 
 
 @run.command()

@@ -10,12 +10,12 @@ def run(read: ReadOptions, paths: Paths, report: ReportFile = None, as_json: Jso
     from spanward_cli.reading import reading
 
     with reading(read) as files:
-        modes, intervals, richest, notes = identify_modes(recording := files.open(paths))
+        modes, intervals, richest, notes, richest_ns = identify_modes(recording := files.open(paths))
     print_notes(notes)
     if report:
         from spanward.reports.modes import write_modes_report
 
-        write_modes_report(report, paths, modes, richest, recording.notes + notes)
+        write_modes_report(report, paths, modes, richest, richest_ns, recording.notes + notes)
     if as_json:
         print_json({"modes": modes, "records": intervals, "notes": recording.notes + notes})
     elif modes:

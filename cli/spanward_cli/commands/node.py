@@ -1,5 +1,5 @@
 import time
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -9,6 +9,7 @@ from spanward_cli.terminal import print_json, print_table
 
 run = typer.Typer(help="Manage a structure's nodes. Changes apply at once.", no_args_is_help=True)
 Node = Annotated[str, typer.Argument(help="The node's id.")]
+OnEdge = Annotated[Literal["left", "right"] | None, typer.Option(help="Looking along the deck.")]
 _POSITION = "In metres along the deck."
 
 
@@ -17,13 +18,14 @@ def add(
     structure: Structure,
     node: Node,
     position: Annotated[float | None, typer.Option(help=_POSITION)] = None,
+    edge: OnEdge = None,
     config_file: ConfigFile = None,
 ) -> None:
     """Add a node, list one that already publishes, or bring a retired one back."""
     with seeded(config_file) as database, database.transaction():
         database.inventory.add_node(structure, node, time.time_ns(), actor())
         if position is not None:
-            database.inventory.move_node(structure, node, position, time.time_ns(), actor())
+            database.inventory.move_node(structure, node, position, edge, time.time_ns(), actor())
         stage = database.inventory.require(structure).nodes[node].stage
     print(f"Node {node} of {structure} is {stage}.")
 
@@ -46,11 +48,13 @@ def move(
     structure: Structure,
     node: Node,
     position: Annotated[float, typer.Argument(help=_POSITION)],
+    edge: OnEdge = None,
     config_file: ConfigFile = None,
 ) -> None:
     """Give a node its place on the deck."""
     with seeded(config_file) as database, database.transaction():
-        database.inventory.move_node(structure, node, position, time.time_ns(), actor())
+        side = edge or database.inventory.require(structure).structure.edges.get(node)
+        database.inventory.move_node(structure, node, position, side, time.time_ns(), actor())
     print(f"Node {node} of {structure} is at {position:g} m.")
     print(f"If the sensor itself has moved, start a new baseline: `spanward model baseline {structure}`.")
 

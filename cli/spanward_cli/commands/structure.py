@@ -100,7 +100,7 @@ def history(structure: Structure, config_file: ConfigFile = None, as_json: Json 
     """Show who has changed a structure or its nodes, and when."""
     with seeded(config_file) as database:
         database.inventory.require(structure)
-        changes = database.inventory.changes(structure)
+        changes = [(deed.at_ns, deed.who, deed.what) for deed in database.audit.deeds(structure)[::-1]]
     if as_json:
         print_json({"changes": [{"at": iso(at_ns), "who": who, "what": what} for at_ns, who, what in changes]})
     else:

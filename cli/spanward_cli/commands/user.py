@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from spanward_cli.inventory import actor
 from spanward_cli.options import ConfigFile, Json
 from spanward_cli.terminal import print_json, print_table
 
@@ -29,20 +30,25 @@ def _accounts(config_file: Path | None) -> Iterator[Accounts]:
 @run.command()
 def add(
     name: Name,
-    operator: Annotated[bool, typer.Option("--operator", help="May act on alarms. A viewer only reads.")] = False,
+    operator: Annotated[bool, typer.Option("--operator", help="May act on alarms and models.")] = False,
+    admin: Annotated[bool, typer.Option("--admin", help="May also manage the fleet and its users.")] = False,
+    viewer: Annotated[bool, typer.Option("--viewer", help="Only reads. A new user is one by default.")] = False,
     config_file: ConfigFile = None,
 ) -> None:
-    """Add a user, or give one a new password and role. The password is asked for, or read from standard input."""
+    """Add a user, or give one a new password. The password is asked for, or read from standard input."""
     from spanward_cloud.database.accounts import Role, User
 
     if sys.stdin.isatty():
         password = typer.prompt("Password", hide_input=True, confirmation_prompt=True)
     else:
         password = sys.stdin.readline().rstrip("\r\n")
-    user = User(name, Role.OPERATOR if operator else Role.VIEWER)
+    role = Role.ADMINISTRATOR if admin else Role.OPERATOR if operator else Role.VIEWER if viewer else None
     with _accounts(config_file) as accounts:
-        accounts.set(user, password)
-    print(f"{name} can log in as {user.role}. Everyone now has to log in.")
+        known = accounts.get(name)
+        user = User(name, role or (known.role if known else Role.VIEWER))
+        accounts.set(user, password, time.time_ns(), actor())
+    since = "Their earlier tokens and sessions have ended." if known else "Everyone now has to log in."
+    print(f"{name} can log in as {user.role}. {since}")
 
 
 @run.command()
@@ -63,18 +69,21 @@ def token(
 def remove(name: Name, config_file: ConfigFile = None) -> None:
     """Remove a user. The audit trail keeps the name."""
     with _accounts(config_file) as accounts:
-        accounts.remove(name)
-    print(f"Removed {name}.")
+        accounts.remove(name, time.time_ns(), actor())
+        is_last = not accounts.users()
+    print(f"Removed {name}." + " Nobody can use the console until you add a user." * is_last)
 
 
 @run.command("list")
 def listing(config_file: ConfigFile = None, as_json: Json = False) -> None:
     """List the users."""
     with _accounts(config_file) as accounts:
-        users = accounts.users()
+        users, are_required = accounts.users(), accounts.are_required()
     if as_json:
         print_json({"users": [user._asdict() for user in users]})
     elif users:
         print_table(("user", "role"), users)
+    elif are_required:
+        print("There are no users any more, so nobody can use the console.")
     else:
         print("There are no users, so the console is open to this machine and closed to all others.")

@@ -14,7 +14,7 @@ from spanward.indicators.environment import air_temperature_c
 from spanward.recordings import Trace
 from spanward.recordings.writer import write_table
 from spanward.times import HOUR_NS, to_datetime
-from spanward_cloud.archive import samples
+from spanward_cloud.archive import gaps, samples
 from spanward_cloud.database.database import Database
 
 _TIME = pa.timestamp("ns", "UTC")
@@ -27,6 +27,12 @@ _COLUMNS = {
     | {"model": _TEXT, "score": _NUMBER, "doubt": _TEXT},
     "observations": _PERIOD
     | {"indicator": _TEXT, "series": _TEXT, "value": _NUMBER, "evidence": _NUMBER, "doubt": _TEXT},
+    "records": _PERIOD | {"judged": pa.bool_(), "windows": pa.int64(), "windows_that_look_damaged": pa.int64()},
+    "watched_modes": _PERIOD
+    | {"mode": _TEXT}
+    | dict.fromkeys(("frequency_hz", "expected_hz", "band", "damping_ratio"), _NUMBER),
+    "shocks": {"node": _TEXT, "at": _TIME, "axis": _TEXT, "peak_g": _NUMBER},
+    "gaps": {"node": _TEXT, **_PERIOD, "seconds": _NUMBER, "cause": _TEXT},
     "alarms": {"id": _TEXT, "kind": _TEXT, "raised_at": _TIME, "cleared_at": _TIME}
     | dict.fromkeys(("stage", "finding", "nodes", "message"), _TEXT),
 }
@@ -81,12 +87,25 @@ def _rows(database: Database, structure: str, since_ns: int, until_ns: int) -> d
             if stored.assessment
             for series in stored.assessment.series()
         ),
+        "records": (
+            (stored.result.start_ns, stored.result.end_ns, is_judged, stored.summary.windows, stored.summary.damaged)
+            for stored in database.intervals.during(*period)
+            for is_judged in [bool(stored.assessment and not stored.assessment.doubt)]
+        ),
+        "watched_modes": (
+            (stored.result.start_ns, stored.result.end_ns, m.known, m.found_hz, m.expected_hz, m.band, m.damping_ratio)
+            for stored in database.intervals.during(*period)
+            for m in stored.summary.modes
+            if m.known
+        ),
+        "shocks": ((shock.node, shock.end_ns, shock.axis, shock.peak_g) for shock in database.shocks(*period)),
+        "gaps": reversed(gaps.missing(database, *period)),
         "alarms": (
             (
                 alarm.id,
                 alarm.finding.kind,
                 alarm.raised_ns,
-                alarm.cleared_ns,
+                None if case.ends_with_data else alarm.cleared_ns,
                 case.stage.value,
                 case.outcome and case.outcome.value,
                 " ".join(alarm.finding.nodes),

@@ -5,8 +5,6 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from spanward.errors import InputError
 from spanward.files import locked
 from spanward.monitor import Weighed
@@ -72,7 +70,5 @@ class HistoryLoader:
                 self._database.inventory.add(self._structure, time.time_ns(), SYSTEM)
             self._database.note_unsent(self._structure, self.end_ns - _ENDS_WITHIN_NS, self.end_ns)
             for alarm in alarms:
-                self._database.cases.file_away(
-                    replace(alarm, cleared_ns=alarm.cleared_ns or self.end_ns), time.time_ns()
-                )
+                self._database.cases.file_away(alarm, self.end_ns, time.time_ns())
         self._roll(1)

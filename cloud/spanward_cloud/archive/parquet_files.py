@@ -74,14 +74,13 @@ def frames_after(database: Database, after_id: int, samples: int) -> Iterator[li
 def _frames_after(database: Database, after_id: int, samples: int) -> list[StoredFrame]:
     # The packs are read first: a roll in between then shows in the archive, and nothing is passed over.
     waiting = _waiting_frames(database, after_id, samples)
-    files = database.connection.execute(
-        f"SELECT * FROM archive WHERE {SOUND} "
-        f"AND last_id = (SELECT min(last_id) FROM archive WHERE last_id > ? AND {SOUND})",
-        (after_id,),
-    ).fetchall()
-    if files:
-        archived = (stored for file in files for stored in _frames_in(database, file))
-        waiting = sorted((stored for stored in archived if stored.id > after_id), key=lambda stored: stored.id)
+    next_roll = f"SELECT min(last_id) FROM archive WHERE last_id > ? AND {SOUND}"
+    query = f"SELECT * FROM archive WHERE {SOUND} AND last_id = ({next_roll})"
+    passed_id = after_id
+    while files := database.connection.execute(query, (passed_id,)).fetchall():
+        if archived := [stored for file in files for stored in _frames_in(database, file) if stored.id > after_id]:
+            return sorted(archived, key=lambda stored: stored.id)
+        passed_id = files[0]["last_id"]  # The roll's last packs are in a file that is damaged or merged.
     return waiting
 
 

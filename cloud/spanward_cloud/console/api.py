@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from spanward.times import FOREVER_NS, HOUR_NS, SECOND_NS, from_iso
 from spanward_cloud.console import downloads, signals, views
 from spanward_cloud.console.context import CurrentRequest, OpenDatabase
+from spanward_cloud.console.drawing import SpanView, spans_of
 from spanward_cloud.console.guard import COOKIE, token_of
-from spanward_cloud.console.report import PeriodReport, report_of
 from spanward_cloud.console.views import (
     AlarmStory,
     AlarmView,
@@ -25,6 +25,7 @@ from spanward_cloud.lifecycle import Action, Outcome
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/api")
 
+_MOST_RECORDS = 600
 _SESSION_NS = 12 * HOUR_NS
 TIME = "ISO 8601; UTC unless it names a zone"
 Since = Annotated[str | None, Query(alias="from", description=TIME)]
@@ -40,7 +41,7 @@ class Body(BaseModel):
 class Deed(Body):
     note: Note = ""
     until: str | None = Field(None, description=f"For shelving. {TIME}")
-    finding: Outcome | None = Field(None, description="For closing")
+    finding: Outcome | None = Field(None, description="For closing and correcting")
 
 
 class Works(Body):
@@ -66,12 +67,19 @@ def structure(context: CurrentRequest, structure: str) -> StructureView:
     return StructureView.of(context.structure_status(structure))
 
 
+@router.get("/structures/{structure}/spans")
+def spans(context: CurrentRequest, structure: str) -> list[SpanView]:
+    """Each span with its nodes, and the highest evidence that points at it."""
+    return spans_of(context.structure_status(structure), context.model(structure))
+
+
 @router.get("/structures/{structure}/records")
 def records(
     context: CurrentRequest, structure: str, since: Since = None, until: Until = None, days: Days = 14
 ) -> list[RecordView]:
     """Each record's evidence, modes, temperature and traffic. Beyond 600, each is the worst of a stretch of time."""
-    return [*map(RecordView.of, context.summaries(structure, *context.period_ns(structure, since, until, days)))]
+    period_ns = context.period_ns(structure, since, until, days)
+    return [*map(RecordView.of, context.database.intervals.summaries(structure, *period_ns, _MOST_RECORDS))]
 
 
 @router.get("/structures/{structure}/nodes/{node}/signal")
@@ -80,18 +88,6 @@ def signal(context: CurrentRequest, structure: str, node: str) -> signals.Signal
     if latest := signals.latest(context.database, structure, node, context.model(structure)):
         return latest
     raise HTTPException(404, "the cloud has no raw data of this node")
-
-
-@router.get("/structures/{structure}/report")
-def report(
-    context: CurrentRequest, structure: str, since: Since = None, until: Until = None, days: Days = 30
-) -> PeriodReport:
-    """The report of a period: availability, modes, traffic, events, alarms and what was done."""
-    return report_of(
-        context.database,
-        context.structure_status(structure).structure,
-        *context.period_ns(structure, since, until, days),
-    )
 
 
 @router.get("/structures/{structure}/maintenance")
@@ -133,6 +129,8 @@ def alarms(
     context: CurrentRequest, structure: str | None = None, since: Since = None, until: Until = None
 ) -> list[AlarmView]:
     """The live alarms, most pressing first. With `from` or `until`, all of that period, newest first."""
+    if structure is not None:
+        context.structure_status(structure)
     if not (since or until):
         return [alarm for alarm in context.live_alarms() if structure in (None, alarm.structure)]
     period_ns = from_iso(since) if since else 0, from_iso(until) if until else FOREVER_NS
@@ -142,13 +140,20 @@ def alarms(
 @router.get("/alarms.csv", response_class=Response)
 def audit_trail(context: CurrentRequest) -> Response:
     """Every step of every alarm: who, when and why."""
-    return _download(downloads.audit_trail(context.database), "text/csv", "alarms.csv")
+    return _download(downloads.audit_trail(context.database.cases.changes_after(0, -1)), "text/csv", "alarms.csv")
 
 
 @router.get("/alarms/{alarm}")
 def alarm(context: CurrentRequest, alarm: str) -> AlarmStory:
-    """An alarm with its history."""
+    """An alarm with all that it has said, and all that was done."""
     return context.story(alarm)
+
+
+@router.get("/alarms/{alarm}/history.csv", response_class=Response)
+def alarm_history(context: CurrentRequest, alarm: str) -> Response:
+    """Every step of one alarm."""
+    alarm_id = context.case(alarm).alarm.id
+    return _download(downloads.audit_trail(context.database.cases.history(alarm_id)), "text/csv", f"{alarm_id}.csv")
 
 
 @router.get("/alarms/{alarm}/spectra")
@@ -159,7 +164,7 @@ def spectra(context: CurrentRequest, alarm: str) -> list[signals.Spectrum]:
 
 @router.get("/alarms/{alarm}/evidence.zip", response_class=Response)
 def evidence(context: CurrentRequest, alarm: str) -> Response:
-    """The raw data round the alarm's latest raising, as a CSV file for each of up to eight nodes."""
+    """The raw data before the change, at its onset and at the latest raising, in CSV files for up to eight nodes."""
     case = context.case(alarm)
     nodes = [node.node for node in context.structure_status(case.alarm.structure).status.nodes]
     if content := downloads.evidence(context.database, case, nodes):
@@ -171,14 +176,14 @@ def evidence(context: CurrentRequest, alarm: str) -> Response:
 def act(
     context: CurrentRequest,
     alarm: str,
-    action: Literal["acknowledge", "shelve", "unshelve", "close", "comment"],
+    action: Literal["acknowledge", "shelve", "unshelve", "close", "correct", "comment"],
     details: Deed,
 ) -> AlarmStory:
-    """Act on an alarm. Shelving needs `until`, closing needs a `finding`, and these and a comment need a note.
+    """Act on an alarm. Shelving needs `until`, closing and correcting need a `finding`, and these a note.
 
     The answer is 409 if the alarm's stage forbids the action.
     """
-    until_ns = from_iso(details.until) if details.until else None
+    until_ns = from_iso(details.until) if details.until and action == "shelve" else None
     with context.database.transaction():
         case = context.case(alarm)
         context.database.cases.act(

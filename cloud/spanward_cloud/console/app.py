@@ -12,7 +12,8 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.exceptions import HTTPException
 
 from spanward.errors import InputError
-from spanward_cloud.console import api, guard, registry_api, routes
+from spanward_cloud.console import api, guard, manage_api, registry_api, report_api, routes
+from spanward_cloud.console.once import Once
 from spanward_cloud.console.pages import PAGES
 from spanward_cloud.lifecycle import Forbidden
 from spanward_cloud.models.cache import ModelCache
@@ -20,16 +21,17 @@ from spanward_cloud.settings import CloudSettings
 from spanward_cloud.status.snapshot import StatusSnapshot
 
 _ABOUT = "Times are UTC. Once there are users, send `Authorization: Bearer` with a token from `spanward user token`."
+_ABOUT += " A write that is repeated with the same `Idempotency-Key` header happens once."
 
 
 def make_app(settings: CloudSettings, snapshot: StatusSnapshot, models: ModelCache, folder: Path) -> FastAPI:
     app = FastAPI(title="Spanward", version=version("spanward"), description=_ABOUT, docs_url=None, redoc_url=None)
     app.state.snapshot, app.state.models, app.state.folder = snapshot, models, folder
-    app.state.training = settings.training
+    app.state.settings = settings
     app.state.exposed, app.state.throttle = settings.console_is_exposed, guard.LoginThrottle()
-    app.include_router(api.router)
-    app.include_router(registry_api.router)
-    app.include_router(routes.router)
+    for module in (api, report_api, registry_api, manage_api, routes):
+        app.include_router(module.router)
+    app.middleware("http")(Once())
     app.add_middleware(GZipMiddleware, compresslevel=1)
     hosts = {"127.0.0.1", "localhost", "::1", settings.console_host, settings.console_name or "localhost"}
 
@@ -60,6 +62,7 @@ def _explain(request: Request, error: Exception) -> Response:
         status, detail = 409 if isinstance(error, Forbidden) else 422, str(error)
     else:
         status, detail = 503, f"the database cannot be used ({error})"
-    if request.url.path.startswith(("/api/", "/charts/")):
+    # A link to a download is followed like one to a page.
+    if request.url.path.startswith(("/api/", "/charts/")) and "text/html" not in request.headers.get("accept", ""):
         return JSONResponse({"detail": detail}, status, headers)
     return HTMLResponse(PAGES.render("login.html" if status == 401 else "error.html", detail=detail), status, headers)

@@ -1,51 +1,98 @@
 """Each page's charts, by the id of the element that shows them."""
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from spanward.indicators import INDICATORS
+from spanward.indicators import INDICATORS, MODES, PEAKS
 from spanward.monitor.alarms import critical
 from spanward.reports import plots
-from spanward.reports.plots import BLUE, GREY, PALETTE, RED, TIME_AXIS, Figure, figure, stamp, titled
-from spanward.times import DAY_NS, SECOND_NS
+from spanward.reports.plots import BLUE, GREY, PALETTE, RED, TIME_AXIS, Figure, Points, figure, titled
+from spanward.times import DAY_NS, SECOND_NS, Period, from_datetime, readable, readable_duration
 from spanward_cloud.archive import samples
 from spanward_cloud.console import signals
 from spanward_cloud.console.signals import Signal, Spectrum
 from spanward_cloud.database.database import Database
+from spanward_cloud.database.figures import DAMPING, TRAFFIC, values_of
 from spanward_cloud.database.intervals import ModePoint, Summarised, Summary
 from spanward_cloud.lifecycle import Case
 
 _MODES_SHOWN = 4
+_MOST_WHOLE, _THINNED_TO = 2200, 500  # Two weeks of records are drawn whole.
+_OLD_NS = 300 * SECOND_NS
 
 
-def history(intervals: Sequence[Summarised], cases: Sequence[Case]) -> dict[str, Figure]:
-    figures, summaries = _indicators(intervals, cases), [interval.summary for interval in intervals]
+class History(NamedTuple):
+    """A period's intervals, to be drawn. If they are thinned, each day's extremes stand beside them."""
+
+    intervals: list[Summarised]
+    total: int
+    extremes: dict[str, Points]
+    cases: Sequence[Case]
+    said: str  # The text of their alarms.
+
+    @classmethod
+    def of(cls, database: Database, structure: str, period_ns: Period, cases: Sequence[Case]) -> History:
+        total, extremes = database.intervals.totals(structure, *period_ns).intervals, dict[str, Points]()
+        for day in database.figures.by_day(structure, *period_ns) if total > _MOST_WHOLE else ():
+            for group, by_series in day.items():
+                for series, each in by_series.items():
+                    points = extremes.setdefault(group, {}).setdefault(series, [])
+                    points += (each.low_ns, each.low), (each.high_ns, each.high)
+        said = " ".join(case.alarm.finding.message for case in cases)
+        most = _THINNED_TO if total > _MOST_WHOLE else _MOST_WHOLE
+        return cls(database.intervals.summaries(structure, *period_ns, most), total, extremes, cases, said)
+
+    def points(self, group: str) -> Points:
+        points = {series: [*each] for series, each in self.extremes.get(group, {}).items()}
+        for summary, _ in self.intervals:
+            for _, series, value in (each for each in values_of(Summarised(summary, None)) if each[0] == group):
+                points.setdefault(series, []).append((summary.end_ns, value))
+        return points
+
+    def noted(self, figures: dict[str, Figure]) -> dict[str, Figure]:
+        """The figures, each saying so if it is thinned."""
+        if len(self.intervals) < self.total:
+            thinned = f"Of {self.total:,} records it draws {len(self.intervals):,}"
+            thinned += ", each with the most evidence of its stretch"
+            for name, chart in figures.items():
+                more = ", and each day's extremes" * (bool(self.extremes) and name not in ("evidence", "thermal"))
+                chart["note"] = f"{chart.get('note', '')} {thinned}{more}.".strip()
+        return figures
+
+
+def mode_title(series: str) -> str:
+    """A peak's series has its node before its frequency."""
+    return (PEAKS if " " in series else MODES).series_title(series)
+
+
+def history(drawn: History) -> dict[str, Figure]:
+    figures, summaries = _indicators(drawn), [interval.summary for interval in drawn.intervals]
     if any(summary.modes and summary.temperature_c is not None for summary in summaries):
-        figures["thermal"] = _against_temperature(summaries)
-    if summaries:
-        times = [stamp(summary.end_ns) for summary in summaries]
-        loudest_mg = [summary.loudest_g and round(1000 * summary.loudest_g, 3) for summary in summaries]
-        points = {"x": times, "y": loudest_mg, "mode": "markers", "marker": {"size": 5}}
-        figures["traffic"] = figure([points], TIME_AXIS, titled("Loudest window, RMS (mg)", rangemode="tozero"))
-    return figures
+        figures["thermal"] = _against_temperature(summaries, drawn.said)
+    if damping := drawn.points(DAMPING):
+        figures["damping"] = plots.series_chart(damping, mode_title, "Damping (%)", 100, drawn.said, lowest_first=True)
+    if traffic := drawn.points(TRAFFIC):
+        figures["traffic"] = plots.series_chart(traffic, str, "Loudest window, RMS (mg)", 1000, "")
+        figures["traffic"]["layout"]["yaxis"]["rangemode"] = "tozero"
+    return drawn.noted(figures)
 
 
-def _indicators(
-    intervals: Sequence[Summarised], cases: Sequence[Case], names: Collection[str] = INDICATORS
-) -> dict[str, Figure]:
+def _indicators(drawn: History, names: Collection[str] = INDICATORS) -> dict[str, Figure]:
     """A chart of the evidence of all indicators, and one of the values of each that is named."""
-    assessments = [assessment for _, assessment in intervals if assessment]
+    assessments = [assessment for _, assessment in drawn.intervals if assessment]
     if not plots.has_evidence(assessments):
         return {}
-    figures = {"evidence": plots.evidence_chart(assessments, critical(case.alarm for case in cases))}
-    charts = plots.indicator_charts(assessments)
+    figures = {"evidence": plots.evidence_chart(assessments, critical(case.alarm for case in drawn.cases))}
+    charts = plots.indicator_charts(assessments, drawn.said, drawn.extremes)
     return figures | {f"indicator-{name}": chart for name, chart in charts.items() if name in names}
 
 
-def _against_temperature(summaries: Sequence[Summary]) -> Figure:
-    """A strip for each of the lowest modes, with its healthy band. The last day's intervals have filled markers."""
+def _against_temperature(summaries: Sequence[Summary], said: str) -> Figure:
+    """A strip for each of the modes that `said` names, and then the lowest. The last day's markers are filled."""
     x_axis = titled("Temperature (°C)")
     tracked: dict[str | None, list[tuple[float, ModePoint, bool]]] = defaultdict(list)
     for summary in summaries:
@@ -53,7 +100,10 @@ def _against_temperature(summaries: Sequence[Summary]) -> Figure:
             tracked[point.known].append(
                 (summary.temperature_c or 0, point, summaries[-1].end_ns - summary.end_ns < DAY_NS)
             )
-    known = sorted((name for name in tracked if name), key=float)[:_MODES_SHOWN]
+    by_hz = sorted((name for name in tracked if name), key=lambda name: float(name.split()[-1]))
+    known = sorted(
+        sorted(by_hz, key=lambda name: said.find(mode_title(name)) % (len(said) + 1))[:_MODES_SHOWN], key=by_hz.index
+    )
     if not known:
         found = {"x": [c for c, _, _ in tracked[None]], "y": [point.found_hz for _, point, _ in tracked[None]]}
         return figure([found | {"mode": "markers", "marker": {"size": 4}}], x_axis, titled("Frequency (Hz)"))
@@ -74,8 +124,11 @@ def _against_temperature(summaries: Sequence[Summary]) -> Figure:
             points = {"x": [c for c, _ in chosen], "y": [hz for _, hz in chosen], "mode": "markers"}
             traces.append(points | legend | {"name": label, "marker": marker | {"size": 5}})
         domain = [row / len(known), (row + 0.8) / len(known)]
-        axes[axis.replace("y", "yaxis")] = plots.AXIS | titled("Hz", domain=domain, nticks=3)
-    return figure(traces, x_axis, {}, **axes)
+        axes[axis.replace("y", "yaxis")] = plots.AXIS | titled(
+            mode_title(name).replace(" at ", "<br>"), domain=domain, nticks=3
+        )
+    note = {"note": f"It shows {len(known)} of {len(by_hz)} modes."} if len(known) < len(by_hz) else {}
+    return figure(traces, x_axis, {}, **axes) | note
 
 
 def live(signal: Signal) -> dict[str, Figure]:
@@ -85,6 +138,12 @@ def live(signal: Signal) -> dict[str, Figure]:
         "trace": figure([line], TIME_AXIS, titled(f"Acceleration, {signal.spectrum.axis} (mg)"), uirevision=start),
         "spectrum": _spectra([signal.spectrum]),
     }
+    if (age_ns := time.time_ns() - from_datetime(signal.start)) > _OLD_NS:
+        when = f"{readable(from_datetime(signal.start))}, {readable_duration(age_ns // SECOND_NS // 60 * 60)} ago"
+        figures["trace"]["note"] = f"This is the last that the cloud has, from {when}."
+    if not any(signal.acceleration_mg):
+        figures["trace"]["note"] = f"{figures['trace'].get('note', '')} It does not move: the sensor is stuck.".strip()
+        return {"trace": figures["trace"]}
     return figures | ({"raster": plots.raster(signal.spikes)} if signal.spikes else {})
 
 
@@ -101,14 +160,17 @@ def of_alarm(database: Database, case: Case) -> dict[str, Figure]:
                 values_g = np.concatenate([t.acceleration_g()[:, t.axes.index(axis)] for t in with_axis])
                 times_ms = np.concatenate([trace.times_ns() for trace in with_axis]) / 1e6
                 seconds = ((times_ms - case.last_raised_ns / 1e6) / 1000).round(4).tolist()
-                drawn = {"x": seconds, "y": (values_g - np.median(values_g)).round(4).tolist()}
-                lines.append(drawn | {"name": f"{traces[0].node}, {axis}", "line": {"width": 1, "color": colour}})
+                points = {"x": seconds, "y": (values_g - np.median(values_g)).round(4).tolist()}
+                lines.append(points | {"name": f"{traces[0].node}, {axis}", "line": {"width": 1, "color": colour}})
             figures["shock"] = figure(
                 lines, titled("Time from the alarm (s)"), titled("Acceleration (g)"), showlegend=True
             )
     elif indicator_names := {name for name, indicator in INDICATORS.items() if indicator.kind == alarm.finding.kind}:
-        period_ns = alarm.finding.since_ns - 3 * DAY_NS, case.last_raised_ns + 3 * DAY_NS
-        figures |= _indicators(database.intervals.summaries(alarm.structure, *period_ns, 600), [case], indicator_names)
+        period_ns = alarm.finding.since_ns - 3 * DAY_NS, max(case.last_raised_ns, alarm.stated_ns) + 3 * DAY_NS
+        # The charts show all that it has ever named.
+        drawn = History.of(database, alarm.structure, period_ns, [case])
+        said = " ".join(change.case.alarm.finding.message for change in database.cases.history(alarm.id))
+        figures |= drawn.noted(_indicators(drawn._replace(said=said), indicator_names))
     return figures
 
 
@@ -124,6 +186,10 @@ def _spectra(spectra: Sequence[Spectrum]) -> Figure:
         for spectrum in spectra
     ]
     x_axis = titled("Frequency (Hz)", type="log", tickvals=[0.2, 0.5, 1, 2, 3, 5, 10, 20, 50])
-    return figure(
-        traces, x_axis, titled("Density (µg/√Hz)", type="log", dtick=1), showlegend=spectra[0].label in styles
-    )
+    densities = [value for spectrum in spectra for value in spectrum.density_ug_per_root_hz if value > 0]
+    spread = max(densities, default=1) / min(densities, default=1)
+    y_axis = titled("Density (µg/√Hz)", type="log", dtick=1 if spread > 300 else "D2" if spread > 10 else "D1")
+    note = {"note": "A spectrum that is missing is that of a signal which does not move: the sensor is stuck."}
+    is_flat = any(not any(spectrum.density_ug_per_root_hz) for spectrum in spectra)
+    y_axis["minorloglabels"] = "complete"
+    return figure(traces, x_axis, y_axis, showlegend=spectra[0].label in styles) | (note if is_flat else {})

@@ -4,34 +4,35 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPBearer
 
 from spanward.errors import InputError
-from spanward.learning.presets import FEWEST_INTERVALS, SHORTEST_H
 from spanward.model.model import Model
-from spanward.times import DAY_NS, FOREVER_NS, HOUR_NS, from_iso
+from spanward.times import DAY_NS, FOREVER_NS, Period, from_iso
 from spanward_cloud.console.guard import identify
 from spanward_cloud.console.registry_views import RegistryView
 from spanward_cloud.console.views import (
     AlarmStory,
     AlarmView,
-    ChangeView,
     Commissioning,
     MaintenanceView,
     ModelView,
     StructureView,
 )
-from spanward_cloud.database.accounts import User
+from spanward_cloud.database.accounts import Role, User
 from spanward_cloud.database.database import Database
-from spanward_cloud.database.intervals import Summarised
-from spanward_cloud.lifecycle import Case
+from spanward_cloud.lifecycle import Case, by_urgency
+from spanward_cloud.models import planning
 from spanward_cloud.models.cache import ModelCache
-from spanward_cloud.settings import Training
+from spanward_cloud.settings import CloudSettings
 from spanward_cloud.status.snapshot import StatusSnapshot, StructureStatus
 
-MOST_INTERVALS = 600
+# It only describes the scheme in OpenAPI. `identify` reads the token, which may also be a cookie.
+_Bearer = Annotated[object, Depends(HTTPBearer(auto_error=False, description="From `spanward user token`"))]
 
 
 @dataclass
@@ -39,7 +40,7 @@ class RequestContext:
     snapshot: StatusSnapshot
     database: Database
     models: ModelCache
-    training: Training
+    settings: CloudSettings
     user: User
 
     def structure_status(self, structure: str) -> StructureStatus:
@@ -53,7 +54,7 @@ class RequestContext:
 
     def model(self, structure: str) -> Model | None:
         """The model that the structure's gateway runs, if the cloud has it."""
-        running = self.structure_status(structure).status.model
+        running = self.structure_status(structure).model
         return self.models.get(running) if running else None
 
     def case(self, alarm: str) -> Case:
@@ -62,57 +63,76 @@ class RequestContext:
         raise HTTPException(404, "no such alarm")
 
     def alarms(self, cases: list[Case]) -> list[AlarmView]:
-        titles = {current.structure.id: current.structure.title for current in self.snapshot.everything()}
-        return [AlarmView.of(case, titles.get(case.alarm.structure, case.alarm.structure)) for case in cases]
+        entries = {current.structure.id: current.entry for current in self.snapshot.everything()}
+        return [AlarmView.of(case, entries.get(case.alarm.structure)) for case in cases]
 
     def live_alarms(self) -> list[AlarmView]:
         """The live alarms, most pressing first."""
-        cases = self.database.cases.live()[::-1]
-        return self.alarms(sorted(cases, key=lambda case: (not case.needs_attention, not case.alarm.is_critical)))
+        return self.alarms(by_urgency(self.database.cases.live()))
 
     def story(self, alarm: str) -> AlarmStory:
-        (view,) = self.alarms([self.case(alarm)])
-        return AlarmStory(view, [*map(ChangeView.of, self.database.cases.history(alarm))])
+        case = self.case(alarm)
+        entry = self.database.inventory.entries(case.alarm.structure).get(case.alarm.structure)
+        return AlarmStory.of(case, self.database.cases.history(alarm), entry)
 
     def maintenance(self, structure: str) -> list[MaintenanceView]:
         """The structure's maintenance windows that are under way or to come."""
         windows = self.database.cases.windows(self.structure_status(structure).structure.id, time.time_ns(), FOREVER_NS)
         return [MaintenanceView.of(window) for window in windows if not window.ended_by]
 
-    def period_ns(self, structure: str, since: str | None, until: str | None, days: float) -> tuple[int, int]:
+    def period_ns(self, structure: str, since: str | None, until: str | None, days: float) -> Period:
         """The period that a request asks for. By default, it is the `days` up to the end of the structure's data."""
-        now_ns, heard_ns = time.time_ns(), self.structure_status(structure).heard_ns or 0
-        analysed_ns = self.database.intervals.latest_ns(structure, now_ns + DAY_NS) or 0
-        until_ns = from_iso(until) if until else max(analysed_ns, min(heard_ns, now_ns)) or now_ns
-        since_ns = from_iso(since) if since else max(until_ns - round(days * DAY_NS), 0)
-        if until_ns <= since_ns:
-            raise InputError("the period must end after it starts")
+        return period_of(since, until, days, self._data_end_ns(structure))
+
+    def report_period_ns(
+        self, structure: str, since: str | None, until: str | None, days: float, zone: tzinfo
+    ) -> Period:
+        """Likewise, but by default it runs on to the present, or it would leave out an outage."""
+        since_ns, until_ns = period_of(since, until, days, time.time_ns(), zone)
+        if not (since or until):
+            since_ns = max(min(until_ns, self._data_end_ns(structure)) - round(days * DAY_NS), 0)
         return since_ns, until_ns
 
-    def summaries(self, structure: str, since_ns: int, until_ns: int) -> list[Summarised]:
-        return self.database.intervals.summaries(structure, since_ns, until_ns, MOST_INTERVALS)
+    def _data_end_ns(self, structure: str) -> int:
+        now_ns, heard_ns = time.time_ns(), self.structure_status(structure).heard_ns or 0
+        analysed_ns = self.database.intervals.latest_ns(structure, now_ns + DAY_NS) or 0
+        return max(analysed_ns, min(heard_ns, now_ns)) or now_ns
 
     def registry(self, structure: str) -> RegistryView:
         return RegistryView.of(self.database.registry, self.structure_status(structure).structure.id)
 
-    def commissioning(self) -> list[Commissioning]:
-        """Each structure's progress, learners first. It is an estimate, which counts intervals under alarm too."""
-        views, registry = [], self.database.registry
-        for current in self.snapshot.structures():
-            name, model = current.structure.id, self.model(current.structure.id)
-            learning = not registry.is_commissioned(name) and not (model and not registry.choice(name).version)
-            if model and not learning:
-                healthy = model.description.provenance.healthy
-                intervals, span_ns = healthy.intervals, healthy.end_ns - healthy.start_ns
-            else:
-                since_ns, until_ns = self.period_ns(name, None, None, 60)
-                totals = self.database.intervals.totals(name, max(since_ns, registry.baseline(name).from_ns), until_ns)
-                intervals, span_ns = totals.with_modes, (totals.last_ns or 0) - (totals.first_ns or 0)
-            possible = intervals >= FEWEST_INTERVALS and span_ns >= SHORTEST_H * HOUR_NS
-            view, choice = ModelView.of(model) if model else None, registry.choice(name)
-            progress = learning, intervals, span_ns / DAY_NS, possible
-            views.append(Commissioning(name, current.structure.title, view, choice.version, choice.pinned, *progress))
+    def commissioning(self, current: StructureStatus) -> Commissioning:
+        """The structure's model, and its progress as the trainer counts it."""
+        name, registry = current.structure.id, self.database.registry
+        model, choice = self.model(name), registry.choice(name)
+        learning = not registry.is_commissioned(name) and not (model and not choice.version)
+        if model and not learning:
+            healthy = model.description.provenance.healthy
+            records, days = healthy.intervals, (healthy.end_ns - healthy.start_ns) / DAY_NS
+            possible, obstacles = True, list[str]()
+        else:
+            found = planning.progress(self.database, name)
+            records, days = len(found.intervals), planning.days_in(found.intervals)
+            possible, obstacles = found.is_enough, found.obstacles
+        running = [version.number for version in registry.versions(name) if version.model == current.model]
+        versions = choice.version, choice.version if choice.version in running else max(running, default=None)
+        view = ModelView.of(model) if model else None
+        return Commissioning(
+            name, current.structure.title, view, *versions, choice.pinned, learning, records, days, possible, obstacles
+        )
+
+    def commissionings(self) -> list[Commissioning]:
+        """Those of all structures, learners first."""
+        views = map(self.commissioning, self.snapshot.structures())
         return sorted(views, key=lambda view: (not view.learning, view.name.casefold()))
+
+
+def period_of(since: str | None, until: str | None, days: float, end_ns: int, zone: tzinfo = UTC) -> Period:
+    until_ns = from_iso(until, zone) if until else end_ns
+    since_ns = from_iso(since, zone) if since else max(until_ns - round(days * DAY_NS), 0)
+    if until_ns <= since_ns:
+        raise InputError("the period must end after it starts")
+    return since_ns, until_ns
 
 
 def _database(request: Request) -> Iterator[Database]:
@@ -123,10 +143,19 @@ def _database(request: Request) -> Iterator[Database]:
 OpenDatabase = Annotated[Database, Depends(_database)]
 
 
-def _context(request: Request, database: OpenDatabase) -> RequestContext:
+def _context(request: Request, database: OpenDatabase, _: _Bearer) -> RequestContext:
     state = request.app.state
-    return RequestContext(state.snapshot, database, state.models, state.training, identify(request, database.accounts))
+    return RequestContext(state.snapshot, database, state.models, state.settings, identify(request, database.accounts))
 
 
 # A route that takes this needs a user, and an operator if it writes.
 CurrentRequest = Annotated[RequestContext, Depends(_context)]
+
+
+def _as_administrator(context: CurrentRequest) -> RequestContext:
+    if context.user.role is not Role.ADMINISTRATOR:
+        raise HTTPException(403, "only an administrator may do this")
+    return context
+
+
+AdministratorsRequest = Annotated[RequestContext, Depends(_as_administrator)]

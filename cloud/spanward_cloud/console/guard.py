@@ -10,7 +10,7 @@ from fastapi import HTTPException, Request
 from spanward_cloud.database.accounts import Accounts, Role, User
 
 COOKIE = "spanward_session"
-LOCAL = User("(local)", Role.OPERATOR)  # Whoever is at this machine, while there are no users.
+LOCAL = User("(local)", Role.ADMINISTRATOR)  # Whoever is at this machine, until there has been a user.
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
     "frame-ancestors 'none'; base-uri 'none'; form-action 'self'",
@@ -18,7 +18,9 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
 }
 _LARGEST_BODY_BYTES = 64_000
-_FREE_TRIES = {"pair": 5, "address": 20, "name": 100}
+_FREE_TRIES, _FREE_TRIES_UNDER_SUSPICION = 5, 2
+_SUSPECT_FROM = {"address": 20, "name": 100}
+_MOST_REMEMBERED = 30_000
 _LONGEST_WAIT_S = 900.0
 _REMEMBERED_S = 4 * 3600.0
 
@@ -56,12 +58,12 @@ def token_of(request: Request) -> str:
 def identify(request: Request, accounts: Accounts) -> User:
     # A proxy on this machine makes everyone look local.
     proxied = any(header in request.headers for header in ("forwarded", "x-forwarded-for", "x-real-ip"))
-    if not (request.app.state.exposed or proxied or accounts.users()):
+    if not (request.app.state.exposed or proxied or accounts.are_required()):
         return LOCAL
     user = accounts.bearer(token_of(request), time.time_ns())
     if user is None:
         raise HTTPException(401, "log in, or send Authorization: Bearer and a token", {"WWW-Authenticate": "Bearer"})
-    if request.method not in ("GET", "HEAD") and user.role is not Role.OPERATOR:
+    if request.method not in ("GET", "HEAD") and not user.role.includes(Role.OPERATOR):
         raise HTTPException(403, "only an operator may do this")
     return user
 
@@ -69,23 +71,32 @@ def identify(request: Request, accounts: Accounts) -> User:
 class LoginThrottle:
     """Slows the guessing of passwords. Each try counts as a failure until it succeeds.
 
-    Failures are counted by name, by address and by the pair. A name gets the most free tries, so that a stranger cannot
-    easily lock its user out.
+    Only a name's own failures from an address make it wait there, so nobody can lock anyone else out. Many failures
+    from one address, or for one name, only leave fewer free tries.
     """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()  # It also keeps password hashing, which takes 64 MB, to one at a time.
-        self._failures: dict[tuple[str, ...], tuple[int, float]] = {}
+        self._failures: dict[tuple[str, ...], tuple[int, float]] = {}  # Their count and the last time, oldest first.
 
     def attempt(self, name: str, address: str, now_s: float) -> None:
-        self._failures = {key: seen for key, seen in self._failures.items() if now_s - seen[1] < _REMEMBERED_S}
-        counted = {key: self._failures.get(key, (0, now_s)) for key in _keys(name, address)}
-        for key, (failures, last_s) in counted.items():
-            excess = failures - _FREE_TRIES[key[0]]
-            if excess >= 0 and (wait_s := last_s + min(10 * 2 ** min(excess, 10), _LONGEST_WAIT_S) - now_s) > 0:
-                seconds = str(round(wait_s) + 1)
-                raise HTTPException(429, f"too many failed logins: try again in {seconds} s", {"Retry-After": seconds})
-        self._failures |= {key: (failures + 1, now_s) for key, (failures, _) in counted.items()}
+        pair, *others = keys = _keys(name, address)
+        counts = {
+            key: seen[0] if (seen := self._failures.get(key)) and now_s - seen[1] < _REMEMBERED_S else 0 for key in keys
+        }
+        is_suspect = any(counts[key] >= _SUSPECT_FROM[key[0]] for key in others)
+        excess = counts[pair] - (_FREE_TRIES_UNDER_SUSPICION if is_suspect else _FREE_TRIES)
+        if (
+            excess >= 0
+            and (wait_s := self._failures[pair][1] + min(10 << min(excess, 10), _LONGEST_WAIT_S) - now_s) > 0
+        ):
+            seconds = str(round(wait_s) + 1)
+            raise HTTPException(429, f"too many failed logins: try again in {seconds} s", {"Retry-After": seconds})
+        for key, count in counts.items():
+            self._failures.pop(key, None)
+            self._failures[key] = count + 1, now_s
+        while len(self._failures) > _MOST_REMEMBERED:
+            del self._failures[next(iter(self._failures))]
 
     def succeeded(self, name: str, address: str) -> None:
         pair, *others = _keys(name, address)
@@ -94,4 +105,5 @@ class LoginThrottle:
 
 
 def _keys(name: str, address: str) -> list[tuple[str, ...]]:
-    return [("pair", name.casefold(), address), ("address", address), ("name", name.casefold())]
+    name = name.strip().casefold()
+    return [("pair", name, address), ("address", address), ("name", name)]

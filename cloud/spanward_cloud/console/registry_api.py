@@ -29,7 +29,7 @@ class NewBaseline(Body):
 @router.get("/models")
 def models(context: CurrentRequest) -> list[Commissioning]:
     """Each structure's model, or its progress towards one."""
-    return context.commissioning()
+    return context.commissionings()
 
 
 @router.get("/models/{structure}")
@@ -48,7 +48,7 @@ def new_baseline(context: CurrentRequest, structure: str, new: NewBaseline) -> R
         context.structure_status(structure).structure.id,
         from_ns,
         repairs_ns,
-        context.training,
+        context.settings.training,
         context.user.name,
         new.note,
     )
@@ -58,15 +58,19 @@ def new_baseline(context: CurrentRequest, structure: str, new: NewBaseline) -> R
 @router.post("/models/{structure}/promote/{version}")
 def promote(context: CurrentRequest, structure: str, version: int, why: Why) -> RegistryView:
     """Make a version the active one."""
+    structure = context.structure_status(structure).structure.id
     activate(context.database, context.models, structure, version, context.user.name, why.note)
     return context.registry(structure)
 
 
 @router.post("/models/{structure}/{action}")
 def choose(
-    context: CurrentRequest, structure: str, action: Literal["retrain", "pin", "unpin", "rollback"], why: Why
+    context: CurrentRequest,
+    structure: str,
+    action: Literal["retrain", "pin", "unpin", "rollback", "cancel-baseline"],
+    why: Why,
 ) -> RegistryView:
-    """Request training, pin or unpin the active version, or roll back, which pins the version that it goes back to."""
+    """Request training, pin or unpin the active version, roll back and pin, or give up a new baseline."""
     structure_id, who = context.structure_status(structure).structure.id, context.user.name
     if action == "rollback":
         activate(context.database, context.models, structure_id, None, who, why.note)
@@ -74,6 +78,8 @@ def choose(
         with context.database.transaction():
             if action == "retrain":
                 context.database.registry.ask(structure_id, time.time_ns(), who, "a request")
+            elif action == "cancel-baseline":
+                context.database.registry.cancel_baseline(structure_id, time.time_ns(), who, why.note)
             else:
                 context.database.registry.pin(structure_id, action == "pin", time.time_ns(), who, why.note)
     return context.registry(structure)

@@ -44,9 +44,10 @@ class VersionView:
     tested: Period | None  # Later data, on which neither it nor the model then active was trained.
     scores: ScoresView | None
     active_scores: ScoresView | None
+    outdated: bool  # It is of a baseline before the active one's.
 
     @classmethod
-    def of(cls, version: Version, choices: list[Choice]) -> VersionView:
+    def of(cls, version: Version, choices: list[Choice], outdated: bool) -> VersionView:
         status: Literal["active", "active, pinned", "earlier", "passed", "rejected"]
         if choices and choices[0].version == version.number:
             status = "active, pinned" if choices[0].pinned else "active"
@@ -69,6 +70,7 @@ class VersionView:
             _period(version.tested_ns) if version.tested_ns else None,
             ScoresView.of(version.scores),
             ScoresView.of(version.rival),
+            outdated,
         )
 
     @property
@@ -113,6 +115,8 @@ class RegistryView:
     versions: list[VersionView]
     runs: list[RunView]
     choices: list[ChoiceView]
+    rolls_back_to: int | None
+    can_cancel_baseline: bool
 
     @classmethod
     def of(cls, registry: Registry, structure: str) -> RegistryView:
@@ -121,13 +125,19 @@ class RegistryView:
             registry.versions(structure),
             registry.baseline(structure),
         )
+        earlier = registry.earlier(structure)
         return cls(
             structure,
             choices[0].version if choices else None,
             bool(choices) and choices[0].pinned,
             to_datetime(baseline.from_ns) if baseline.from_ns else None,
             registry.is_commissioned(structure),
-            [VersionView.of(version, choices) for version in reversed(versions)],
+            [
+                VersionView.of(version, choices, registry.is_outdated(structure, version))
+                for version in reversed(versions)
+            ],
             [*map(RunView.of, registry.runs(structure, _SHOWN))],
             [ChoiceView(to_datetime(c.at_ns), c.who, c.action, c.version, c.note) for c in choices[:_SHOWN]],
+            earlier.number if earlier and not registry.is_outdated(structure, earlier) else None,
+            registry.can_cancel_baseline(structure),
         )

@@ -29,6 +29,7 @@ def serving(settings: CloudSettings, snapshot: StatusSnapshot, models: ModelCach
         make_app(settings, snapshot, models, folder),
         ssl_certfile=certificate,
         ssl_keyfile=settings.console_key_file,
+        forwarded_allow_ips=[*settings.console_proxies],
         log_config=None,
         log_level="warning",
         timeout_graceful_shutdown=2,

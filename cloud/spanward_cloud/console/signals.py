@@ -12,7 +12,7 @@ from spanward.model.model import Model
 from spanward.model.window import Window
 from spanward.recordings import Trace
 from spanward.reports.spikes import Spikes
-from spanward.times import FOREVER_NS, SECOND_NS, to_datetime
+from spanward.times import FOREVER_NS, SECOND_NS, Period, to_datetime
 from spanward_cloud.archive import samples
 from spanward_cloud.database.database import Database
 from spanward_cloud.lifecycle import Case
@@ -68,6 +68,13 @@ def latest(database: Database, structure: str, node: str, model: Model | None) -
     return Signal(to_datetime(start_ns), stride / last.rate_hz, shown_mg, _spectrum("Latest", runs[-1:], 10.0), spikes)
 
 
+def period_before(database: Database, case: Case) -> Period | None:
+    """The last raw data of the alarm's first node from before the change began."""
+    finding = case.alarm.finding
+    end_ns = samples.latest_ns(database, case.alarm.structure, finding.nodes[0], finding.since_ns - _RINGING_NS)
+    return (end_ns - _COMPARED_NS, end_ns) if end_ns else None
+
+
 def before_and_after(database: Database, case: Case) -> list[Spectrum]:
     """The spectra from before the change began, and from the alarm's latest raising."""
     alarm, raised_ns = case.alarm, case.last_raised_ns
@@ -75,8 +82,8 @@ def before_and_after(database: Database, case: Case) -> list[Spectrum]:
         return []
     node, since_ns = alarm.finding.nodes[0], alarm.finding.since_ns
     periods_ns = {}
-    if before_ns := samples.latest_ns(database, alarm.structure, node, since_ns - _RINGING_NS):
-        periods_ns["Before"] = before_ns - _COMPARED_NS, before_ns
+    if before := period_before(database, case):
+        periods_ns["Before"] = before
     if alarm.finding.kind == "impact":
         periods_ns["After"] = raised_ns + _RINGING_NS, raised_ns + _COMPARED_NS
     else:

@@ -14,11 +14,11 @@ from spanward.times import SECOND_NS, to_datetime
 from spanward_cloud.database.cases import Change, MaintenanceWindow
 from spanward_cloud.database.intervals import Summarised
 from spanward_cloud.database.inventory import Entry, Life
-from spanward_cloud.lifecycle import CLOUD_ITSELF, Action, Case, Outcome, Stage
+from spanward_cloud.lifecycle import CLOUD_ITSELF, Action, Case, Outcome, Stage, by_urgency
 from spanward_cloud.status.snapshot import StatusSnapshot, StructureStatus
 
 NodeState = Literal["suspect", "faulty", "no data", "working"]
-PERSONAL_ACTIONS = Action.ACKNOWLEDGE, Action.SHELVE, Action.UNSHELVE, Action.CLOSE, Action.COMMENT
+PERSONAL_ACTIONS = Action.ACKNOWLEDGE, Action.SHELVE, Action.UNSHELVE, Action.CLOSE, Action.CORRECT, Action.COMMENT
 
 
 def moment(time_ns: int | None) -> datetime | None:
@@ -42,26 +42,32 @@ class AlarmView:
     nodes: list[str]
     message: str
     actions: list[Action]  # Those that an operator can take now.
+    stated_at: datetime  # The time of which its message speaks.
+    evidence: float | None  # At that time.
+    recording_ended_at: datetime | None  # It is of a loaded recording, and was still active when that ended.
 
     @classmethod
-    def of(cls, case: Case, title: str) -> AlarmView:
+    def of(cls, case: Case, entry: Entry | None) -> AlarmView:
         alarm, has_structure = case.alarm, case.alarm.structure != CLOUD_ITSELF
         return cls(
             alarm.id,
             alarm.structure if has_structure else None,
-            title if has_structure else "All structures",
+            (entry.structure.title if entry else alarm.structure) if has_structure else "All structures",
             alarm.finding.kind,
             case.stage,
             case.needs_attention,
             to_datetime(alarm.finding.since_ns),
             to_datetime(alarm.raised_ns),
             moment(case.grew_ns),
-            moment(alarm.cleared_ns),
+            None if case.ends_with_data else moment(alarm.cleared_ns),
             moment(case.shelved_until_ns),
             case.outcome,
             list(alarm.finding.nodes),
-            alarm.finding.message,
+            entry.with_names(alarm.finding.message) if entry else alarm.finding.message,
             [action for action in PERSONAL_ACTIONS if case.allows(action)],
+            to_datetime(alarm.stated_ns),
+            alarm.finding.evidence,
+            moment(alarm.cleared_ns) if case.ends_with_data else None,
         )
 
 
@@ -83,9 +89,31 @@ class ChangeView:
 
 
 @dataclass
+class Statement:
+    """What an alarm said at one time of the data."""
+
+    at: datetime
+    message: str
+    nodes: list[str]
+    evidence: float | None
+
+
+@dataclass
 class AlarmStory:
     alarm: AlarmView
     history: list[ChangeView]
+    statements: list[Statement]  # Oldest first.
+
+    @classmethod
+    def of(cls, case: Case, history: list[Change], entry: Entry | None) -> AlarmStory:
+        said = {(alarm.stated_ns, alarm.finding.message): alarm for alarm in (step.case.alarm for step in history)}
+        statements = [
+            Statement(
+                to_datetime(at_ns), entry.with_names(text) if entry else text, list(a.finding.nodes), a.finding.evidence
+            )
+            for (at_ns, text), a in said.items()
+        ]
+        return cls(AlarmView.of(case, entry), [*map(ChangeView.of, history)], statements)
 
 
 @dataclass
@@ -112,6 +140,7 @@ class NodeView:
     heard_at: datetime | None
     position_m: float | None
     name: str | None  # What people call it.
+    edge: str | None
 
     @classmethod
     def of(cls, node: NodeStatus, entry: Entry, suspects: set[str]) -> NodeView:
@@ -119,7 +148,16 @@ class NodeView:
         state = "suspect" if node.healthy and node.node in suspects else state
         position_m = entry.structure.positions_m.get(node.node)
         name = entry.nodes[node.node].name if node.node in entry.nodes else ""
-        return cls(node.node, state, node.condition, node.evidence, moment(node.heard_ns), position_m, name or None)
+        return cls(
+            node.node,
+            state,
+            node.condition,
+            node.evidence,
+            moment(node.heard_ns),
+            position_m,
+            name or None,
+            entry.structure.edges.get(node.node),
+        )
 
 
 @dataclass
@@ -133,7 +171,7 @@ class StructureView:
     heard_at: datetime | None  # The end of its data.
     behind_s: float  # How far that is in the past.
     stale: bool  # Whether nothing has arrived lately.
-    model: str | None
+    model: str | None  # The one that its gateway runs, or last ran.
     gateway: str | None
     spans_m: list[float]
     latitude: float | None
@@ -142,6 +180,7 @@ class StructureView:
     nodes: list[NodeView]
     indicators: dict[str, float]  # By name, the evidence of each that can tell at present.
     stage: Life
+    model_is_confirmed: bool  # Whether a gateway that is online says so.
 
     @classmethod
     def of(cls, current: StructureStatus) -> StructureView:
@@ -162,12 +201,12 @@ class StructureView:
             moment(current.heard_ns),
             round((time.time_ns() - current.heard_ns) / SECOND_NS) if current.heard_ns else 0,
             stale,
-            status.model,
+            current.model,
             current.gateway,
             list(structure.spans_m),
             structure.latitude,
             structure.longitude,
-            [AlarmView.of(case, structure.title) for case in current.cases[::-1]],
+            [AlarmView.of(case, current.entry) for case in by_urgency(current.cases)],
             sorted(nodes, key=lambda node: (node.position_m is None, node.position_m, len(node.node), node.node)),
             {
                 name: max(value, 0.0)
@@ -175,6 +214,7 @@ class StructureView:
                 if can_tell and (value := assessment.evidence_of(name)) is not None
             },
             current.entry.stage,
+            current.running is not None,
         )
 
 
@@ -261,11 +301,13 @@ class Commissioning:
     name: str
     model: ModelView | None  # The model that its gateway runs.
     version: int | None  # The active version.
+    running_version: int | None  # That of `model`.
     pinned: bool
     learning: bool  # Whether it is learning a baseline, its first or a new one.
-    records: int  # The number of intervals that show modes.
-    days: float  # The days that they span.
+    records: int  # The number of records that it can be learned from.
+    days: float  # The days that they count for.
     possible: bool  # Whether they are enough to commission it on request.
+    obstacles: list[str]  # What has not counted, and why.
 
 
 @dataclass
@@ -279,13 +321,17 @@ class GatewayView:
     models: dict[str, str | None]  # By structure, the model that it runs.
     holds_from: dict[str, datetime]  # By structure, the time from which raw data can be fetched.
     warning: str | None = None  # What is wrong, though it still takes data.
+    offline_since: datetime | None = None
+    behind_s: float = 0.0  # How far the data that it delivers lags.
 
 
 def gateways(snapshot: StatusSnapshot) -> list[GatewayView]:
     """The gateways, those in trouble first. One that the config or the database names is listed even if unheard."""
-    names = {*snapshot.gateways, *(current.gateway for current in snapshot.structures() if current.gateway)}
+    structures = snapshot.structures()
+    names = {*snapshot.gateways, *(current.gateway for current in structures if current.gateway)}
     views = []
     for name in names:
+        served = [current for current in structures if current.gateway == name]
         if (status := snapshot.gateways.get(name)) and status.online and "MQTT" not in snapshot.problems:
             models = {structure: served.model for structure, served in status.structures.items()}
             holds = {
@@ -294,10 +340,33 @@ def gateways(snapshot: StatusSnapshot) -> list[GatewayView]:
                 if served.holds_from_ns
             }
             counts = status.frames, status.refused, status.backlog_bytes
-            views.append(GatewayView(name, True, status.problem, *counts, models, holds, status.warning))
+            views.append(
+                GatewayView(
+                    name, True, status.problem, *counts, models, holds, status.warning, behind_s=_behind_s(served)
+                )
+            )
         else:
-            views.append(GatewayView(name, False, None, 0, 0, 0, {}, {}))
+            # After a restart of the cloud, an open link alarm knows better.
+            links = (case.alarm for current in served for case in current.cases if case.alarm.cause == "link")
+            since_ns = [
+                snapshot.away_since_ns.get(name),
+                *(a.stated_ns for a in links if name in a.finding.key.split()),
+            ]
+            views.append(
+                GatewayView(name, False, None, 0, 0, 0, {}, {}, None, moment(min(filter(None, since_ns), default=0)))
+            )
     return sorted(views, key=lambda view: (view.online, not (view.problem or view.warning), view.gateway))
+
+
+def _behind_s(served: list[StructureStatus]) -> float:
+    """A structure's duty cycle is no lag."""
+    lags_s = [
+        (time.time_ns() - current.heard_ns) / SECOND_NS
+        - max((n.pause_s for n in current.entry.nodes.values()), default=0)
+        for current in served
+        if current.heard_ns and any(node.condition != NO_DATA for node in current.status.nodes)
+    ]
+    return round(max([0, *lags_s]))
 
 
 @dataclass

@@ -12,6 +12,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
 from spanward.errors import InputError
+from spanward_cloud.database.audit import Audit
 
 SHORTEST_PASSWORD = 10
 _hasher = PasswordHasher()
@@ -20,6 +21,10 @@ _hasher = PasswordHasher()
 class Role(StrEnum):
     VIEWER = "viewer"
     OPERATOR = "operator"
+    ADMINISTRATOR = "administrator"
+
+    def includes(self, other: Role) -> bool:
+        return [*Role].index(self) >= [*Role].index(other)
 
 
 class User(NamedTuple):
@@ -32,25 +37,42 @@ class Accounts:
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._execute = connection.execute
+        self._audit = Audit(connection)
+
+    def are_required(self) -> bool:
+        """Whether everyone has to log in. That is so for good once there has been a user."""
+        return bool(self._execute("SELECT 1 FROM users UNION ALL SELECT 1 FROM had_users").fetchone())
+
+    def get(self, name: str) -> User | None:
+        return next((user for user in self.users() if user.name.lower() == name.lower()), None)
 
     def users(self) -> list[User]:
         return [User(name, Role(role)) for name, role in self._execute("SELECT name, role FROM users ORDER BY name")]
 
-    def set(self, user: User, password: str) -> None:
+    def set(self, user: User, password: str, now_ns: int, who: str) -> None:
         """Add or replace a user. Whoever knew the old password may have had a session or a token, so those end."""
         if not re.fullmatch(r"\w[\w.@-]{0,63}", user.name):
             raise InputError("a user's name is up to 64 letters, digits, '_', '.', '@' or '-'")
         if not SHORTEST_PASSWORD <= len(password) <= 1000:
             raise InputError(f"a password needs {SHORTEST_PASSWORD} to 1,000 characters")
+        done = "has a new password" if self.get(user.name) else "added"
+        self._audit.note("", now_ns, who, f"user {user.name} {done}, as {user.role}")
         self._execute("DELETE FROM tokens WHERE user = ?", (user.name,))
         self._execute("REPLACE INTO users VALUES (?, ?, ?)", (*user, _hasher.hash(password)))
 
-    def remove(self, name: str) -> None:
+    def set_role(self, user: User, now_ns: int, who: str) -> None:
+        self._require(user.name)
+        self._execute("UPDATE users SET role = ? WHERE name = ?", (user.role, user.name))
+        self._audit.note("", now_ns, who, f"user {user.name} is now {user.role}")
+
+    def remove(self, name: str, now_ns: int, who: str) -> None:
         self.revoke_all(name)
+        self._audit.note("", now_ns, who, f"user {name} removed")
+        self._execute("INSERT INTO had_users VALUES (?)", (now_ns,))
         self._execute("DELETE FROM users WHERE name = ?", (name,))
 
     def check(self, name: str, password: str) -> User | None:
-        row = self._execute("SELECT * FROM users WHERE name = ?", (name,)).fetchone()
+        row = self._execute("SELECT * FROM users WHERE name = ?", (name.strip(),)).fetchone()
         try:
             _hasher.verify(row["hash"] if row else _decoy(), password)  # An unknown name takes as long to refuse.
         except VerificationError:

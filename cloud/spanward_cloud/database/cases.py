@@ -80,10 +80,11 @@ class Cases:
                     break
         return case
 
-    def file_away(self, alarm: Alarm, now_ns: int) -> None:
-        """Store an alarm of a past recording. It is closed from the start, so nobody is notified of it."""
+    def file_away(self, alarm: Alarm, end_ns: int, now_ns: int) -> None:
+        """Store an alarm of a past recording, which ends then. It is closed from the start, so nobody is notified."""
         if self.get(alarm.id) is None:
-            case = Case(alarm, alarm.finding.size, Stage.CLOSED)
+            ended = replace(alarm, cleared_ns=alarm.cleared_ns or end_ns)
+            case = Case(ended, alarm.finding.size, Stage.CLOSED, ends_with_data=alarm.cleared_ns is None)
             self._save(case, now_ns, SYSTEM, Action.CLOSE, "It was found in a recording that was loaded as history.")
 
     def act(
@@ -99,11 +100,16 @@ class Cases:
         """Take a person's action on a case, after checking that it has the details that it needs."""
         if action is Action.SHELVE and not (until_ns and now_ns < until_ns <= now_ns + LONGEST_PAUSE_NS):
             raise InputError("shelving needs a time in the next 90 days")
-        if action is Action.CLOSE and outcome is None:
-            raise InputError(f"closing needs a finding: {', '.join(Outcome)}")
-        if action in (Action.SHELVE, Action.CLOSE, Action.COMMENT) and not note.strip():
+        has_outcome = action in (Action.CLOSE, Action.CORRECT)
+        if has_outcome and outcome is None:
+            raise InputError(
+                f"{'closing' if action is Action.CLOSE else 'a correction'} needs a finding: {', '.join(Outcome)}"
+            )
+        if action is Action.CORRECT and outcome is case.outcome:
+            raise InputError(f"its finding is '{outcome}' already")
+        if (has_outcome or action in (Action.SHELVE, Action.COMMENT)) and not note.strip():
             raise InputError("add a note that says why")
-        self._step(case, now_ns, who, action, note.strip(), until_ns, outcome if action is Action.CLOSE else None)
+        self._step(case, now_ns, who, action, note.strip(), until_ns, outcome if has_outcome else None)
 
     def retire(self, structure: str, now_ns: int) -> None:
         """Clear and close the alarms of a structure that is no longer watched."""
@@ -117,13 +123,16 @@ class Cases:
         """Raise anew each case whose shelving has ended."""
         for case in self.live():
             if case.shelved_until_ns and case.shelved_until_ns <= now_ns:
-                self._step(case, now_ns, SYSTEM, Action.UNSHELVE, "Its time on the shelf has ended.")
+                self._unshelve(case, now_ns, SYSTEM, "Its time on the shelf has ended.")
 
     def windows(self, structure: str | None, since_ns: int, until_ns: int) -> list[MaintenanceWindow]:
-        """The maintenance windows that touch the period, earliest first. A `structure` of None means all."""
+        """The maintenance windows that touch the period, earliest first. A `structure` of None means all.
+
+        One that was cancelled before it began is left out.
+        """
         rows = self._execute(
             "SELECT * FROM maintenance WHERE coalesce(? = structure, 1) AND until_ns > ? AND since_ns < ? "
-            "ORDER BY since_ns",
+            "AND since_ns < until_ns ORDER BY since_ns",
             (structure, since_ns, until_ns),
         )
         return [MaintenanceWindow(*row) for row in rows]
@@ -144,7 +153,24 @@ class Cases:
         self._execute("UPDATE maintenance SET until_ns = ?, ended_by = ? WHERE id = ?", (ends_ns, who, window.id))
         for case in self.live():
             if (case.alarm.structure, case.shelved_until_ns) == (window.structure, window.until_ns):
-                self._step(case, now_ns, who, Action.UNSHELVE, "The maintenance window was ended.")
+                self._unshelve(case, now_ns, who, "The maintenance window was ended.")
+
+    def corrections(self, structure: str) -> int:
+        query = "SELECT count(*) FROM cases JOIN changes ON alarm = cases.id WHERE structure = ? AND action = ?"
+        return self._execute(query, (structure, Action.CORRECT)).fetchone()[0]
+
+    def last_change(self) -> int:
+        return self._execute("SELECT coalesce(max(id), 0) FROM changes").fetchone()[0]
+
+    def _unshelve(self, case: Case, now_ns: int, who: str, why: str) -> None:
+        """Raise the case anew, unless the works that shelved it go on in another window."""
+        is_for_works = next(
+            (c.who == SYSTEM for c in self.history(case.alarm.id)[::-1] if c.action is Action.SHELVE), False
+        )
+        if is_for_works and (windows := self.windows(case.alarm.structure, now_ns, now_ns + 1)):
+            self._step(case, now_ns, SYSTEM, Action.SHELVE, f"Maintenance: {windows[0].note}", windows[0].until_ns)
+        else:
+            self._step(case, now_ns, who, Action.UNSHELVE, why)
 
     def _cases(self, where: str, *values: object) -> list[Case]:
         def decoded(row: sqlite3.Row) -> Case:

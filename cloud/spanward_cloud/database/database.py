@@ -15,15 +15,19 @@ from spanward.wire.messages import Gap, IntervalResult, Parcel, ShockEvent, Wind
 from spanward.wire.packs import pack
 from spanward_cloud.database import reorder
 from spanward_cloud.database.accounts import Accounts
+from spanward_cloud.database.audit import Audit
 from spanward_cloud.database.cases import Cases
 from spanward_cloud.database.coverage import Fit, cover
 from spanward_cloud.database.damage import Damage
 from spanward_cloud.database.day_files import DayFiles
+from spanward_cloud.database.figures import Figures
 from spanward_cloud.database.intervals import Intervals, StoredInterval
 from spanward_cloud.database.inventory import Inventory
 from spanward_cloud.database.monitors import Monitors
 from spanward_cloud.database.notified import Notified
+from spanward_cloud.database.recipients import Recipients
 from spanward_cloud.database.registry import Registry
+from spanward_cloud.database.remarks import Remarks
 from spanward_cloud.database.schema import connect, require_database
 
 _SEQUEL_NS = 70 * SECOND_NS  # A sequel comes within this time of its shock.
@@ -41,6 +45,10 @@ class Database:
         self.day_files = DayFiles(self.connection, folder)
         self.intervals = Intervals(self.connection, self.day_files)
         self.monitors = Monitors(self.connection, self.intervals)
+        self.figures = Figures(self.connection, self.intervals)
+        self.audit = Audit(self.connection)
+        self.recipients = Recipients(self.connection)
+        self.remarks = Remarks(self.connection)
         self.notified = Notified(self.connection)
 
     @classmethod

@@ -66,15 +66,17 @@ class DayFiles:
         with self._connection:
             self._execute("UPDATE day_files SET unfed = 0 WHERE path = ?", (path,))
 
-    def file_away(self, structure: str, before_ns: int) -> bool:
-        """Move the structure's oldest day to a file, if it ended by then. Returns whether it did."""
+    def oldest_day(self, structure: str) -> int | None:
+        """The start of the structure's first day that is still in the database."""
         (first_ns,) = self._execute(
             "SELECT min(first) FROM (SELECT min(end_ns) AS first FROM results WHERE structure = ?1 "
             "UNION SELECT min(end_ns) FROM intervals WHERE structure = ?1 AND length(body) > 0)",
             (structure,),
         ).fetchone()
-        if first_ns is None or (start_ns := first_ns // DAY_NS * DAY_NS) + DAY_NS > before_ns:
-            return False
+        return None if first_ns is None else first_ns // DAY_NS * DAY_NS
+
+    def file_away(self, structure: str, start_ns: int) -> None:
+        """Move the day that starts then to a file."""
         period = structure, start_ns, start_ns + DAY_NS
         with closing(self._copied(period)) as day:
             windows, intervals = (
@@ -97,7 +99,6 @@ class DayFiles:
             self._connection.executemany("UPDATE intervals SET body = x'' WHERE id = ?", summaries)
             for statement in ("DELETE FROM intervals WHERE id = ?", "DELETE FROM indications WHERE interval = ?"):
                 self._connection.executemany(statement, {*intervals} - summaries)
-        return True
 
     def expire(self, structure: str, before_ns: int, spared: Collection[Period]) -> None:
         """Give up the files that ended and were written by then, unless they touch a period that is spared."""

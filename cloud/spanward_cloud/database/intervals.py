@@ -7,17 +7,19 @@ from itertools import islice
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
+from spanward.arrays import Floats
 from spanward.indicators import of_frequencies
 from spanward.indicators.environment import air_temperature_c
 from spanward.monitor import Assessment, Weighed
-from spanward.times import FOREVER_NS, SECOND_NS
+from spanward.times import DAY_NS, FOREVER_NS, SECOND_NS
 from spanward.wire.messages import DAMAGED_ABOVE, WINDOW_SLACK_NS, IntervalResult
 from spanward_cloud.database import indications
 from spanward_cloud.database.damage import readable_rows
 from spanward_cloud.database.day_files import DayFiles
 
-_MODES_KEPT = 12
+_SAME_MODE = 0.005  # An identified mode that is this close to a watched one gives its damping.
 _MOST_DAY_FILES = 62  # A chart of more days does with the summaries that the database has kept.
 _WHOLE = "length(body) > 0"
 _IN_PERIOD = "structure = ? AND end_ns > ? AND end_ns <= ?"
@@ -30,6 +32,7 @@ class ModePoint(msgspec.Struct, frozen=True, array_like=True):
     known: str | None = None  # The name of the baseline's mode, which is its frequency.
     expected_hz: float | None = None  # The baseline's frequency at that temperature.
     band: float | None = None  # The share either side of it within which one healthy interval stays.
+    damping_ratio: float | None = None
 
 
 class StoredDoubt(msgspec.Struct, frozen=True):
@@ -78,14 +81,23 @@ class Totals(NamedTuple):
     with_modes: int
     first_ns: int | None
     last_ns: int | None
-    analysed_s: float
-    judged_s: float
     windows: int
     damaged: int
 
 
 decode_result = msgspec.json.Decoder(IntervalResult).decode
 _decode_summary = msgspec.json.Decoder(Summary).decode
+
+
+def _union_s(starts_s: Floats, ends_s: Floats) -> float:
+    """The length that these periods cover together. They are in order of their ends."""
+    earliest_s = np.minimum.accumulate(starts_s[::-1])[::-1]
+    return float((ends_s - np.maximum(earliest_s, np.append(0, ends_s)[:-1])).clip(0).sum())
+
+
+def _damping(result: IntervalResult, frequency_hz: float) -> float | None:
+    nearest = min(result.modes, key=lambda mode: abs(mode.frequency_hz - frequency_hz), default=None)
+    return nearest.damping_ratio if nearest and abs(nearest.frequency_hz / frequency_hz - 1) < _SAME_MODE else None
 
 
 def _checked(row: sqlite3.Row) -> tuple[int, bytes]:
@@ -134,6 +146,13 @@ class Intervals:
                     chosen[stretch] = evidence, summarised
         return [chosen[stretch][1] for stretch in sorted(chosen)]
 
+    def every_summary(self, structure: str, since_ns: int, until_ns: int) -> Iterator[Summarised]:
+        query = f"SELECT id, summary FROM intervals WHERE {_IN_PERIOD} AND {_WHOLE} ORDER BY end_ns"
+        for part in self._parts(self._paths(structure, since_ns, until_ns)):
+            yield from readable_rows(
+                "intervals", part._execute(query, (structure, since_ns, until_ns)), part._summarised
+            )
+
     def during(self, structure: str, since_ns: int, until_ns: int) -> Iterator[StoredInterval]:
         """Every interval that ends in the period, oldest first."""
         query = f"SELECT * FROM intervals WHERE {_IN_PERIOD} AND {_WHOLE} ORDER BY end_ns"
@@ -176,12 +195,28 @@ class Intervals:
 
     def totals(self, structure: str, since_ns: int, until_ns: int) -> Totals:
         row = self._execute(
-            "SELECT count(*), coalesce(sum(has_modes), 0), min(end_ns), max(end_ns), total(seconds), "
-            "total(seconds * (evidence >= 0)), coalesce(sum(windows), 0), coalesce(sum(damaged), 0) "
+            "SELECT count(*), coalesce(sum(has_modes), 0), min(end_ns), max(end_ns), "
+            "coalesce(sum(windows), 0), coalesce(sum(damaged), 0) "
             f"FROM trend WHERE {_IN_PERIOD}",
             (structure, since_ns, until_ns),
         ).fetchone()
         return Totals(*row)
+
+    def covered_s(self, structure: str, since_ns: int, until_ns: int) -> tuple[float, float]:
+        """How much of the period lies in intervals, and in those that were judged. Each moment counts once."""
+        query = f"SELECT end_ns, seconds, evidence >= 0 FROM trend WHERE {_IN_PERIOD} ORDER BY end_ns"
+        rows = self._execute(query, (structure, since_ns, min(until_ns + DAY_NS, FOREVER_NS)))
+        rows.row_factory = None
+        found = np.fromiter(rows, [("end_ns", np.int64), ("seconds", float), ("judged", bool)])
+        ends_s, length_s = (found["end_ns"] - since_ns) / SECOND_NS, (until_ns - since_ns) / SECOND_NS
+        edges_s = np.clip([ends_s - found["seconds"], ends_s], 0, length_s)
+        return _union_s(*edges_s), _union_s(*edges_s[:, found["judged"]])
+
+    def latest(self, structure: str, before_ns: int, most: int) -> list[TrendRow]:
+        """The last intervals that end by then and did not come late, oldest first."""
+        query = "SELECT end_ns FROM trend WHERE structure = ? AND end_ns <= ? ORDER BY end_ns DESC LIMIT ?"
+        ends_ns = [end_ns for (end_ns,) in self._execute(query, (structure, before_ns, most))]
+        return self.trend(structure, ends_ns[-1] - 1, before_ns) if ends_ns else []
 
     def latest_ns(self, structure: str, before_ns: int) -> int | None:
         """The end of the last interval up to that time."""
@@ -227,7 +262,14 @@ class Intervals:
             observation = assessment.of(indicator.name).observation
             tracked = indicator.tracked(weighed.model.baseline, observation) if observation else []
             modes = [
-                ModePoint(round(m.found_hz, 5), m.name, round(m.expected_hz, 5), round(m.band, 5)) for m in tracked
+                ModePoint(
+                    round(m.found_hz, 5),
+                    m.name,
+                    round(m.expected_hz, 5),
+                    round(m.band, 5),
+                    _damping(result, m.found_hz),
+                )
+                for m in tracked
             ]
         deck_c = assessment.deck_c if assessment else None
         return Summary(
@@ -237,7 +279,7 @@ class Intervals:
             damaged=int(sum(node["damaged"] for node in nodes)),
             loudest_g=max((node["loudest_g"] for node in nodes), default=None),
             scores={node["node"]: round(node["score"], 3) for node in nodes if node["score"] is not None},
-            modes=modes[:_MODES_KEPT],
+            modes=modes,
             judged=StoredDoubt(assessment.doubt) if assessment else None,
         )
 

@@ -3,6 +3,7 @@
 The config seeds the rows. Whichever changed a setting last counts: the config, or a command.
 """
 
+import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -14,12 +15,15 @@ import msgspec
 from msgspec.structs import asdict
 
 from spanward.errors import InputError
+from spanward.monitor import Monitor
 from spanward.names import ID_RULE, is_id
 from spanward.settings import Structure
+from spanward_cloud.database.audit import Audit
 from spanward_cloud.database.damage import readable_rows
 
 _CONFIG = "(config)"
 _ONLY_IN_CONFIG = "id", "model", "cloud"
+_BY_NODE = "positions_m", "edges"
 Settings = dict[str, Any]
 
 
@@ -47,6 +51,20 @@ class Entry:
     nodes: dict[str, NodeEntry] = field(default_factory=dict)
     unsure_since_ns: int | None = None  # Since when it has been at "cannot tell" or "watch".
 
+    def brief(self, monitor: Monitor) -> None:
+        """Tell the structure's monitor what people have said of its nodes."""
+        roster = monitor.present.roster
+        roster.retired, roster.planned_s = self.retired_nodes, 60 * self.structure.every_min
+
+    def with_names(self, text: str) -> str:
+        """The text, with the name of each node beside its id."""
+
+        def named(found: re.Match[str]) -> str:
+            node = self.nodes.get(found[1])
+            return f"{found[0]} ({node.name})" if node and node.name else found[0]
+
+        return re.sub(r"\b[Nn]ode ([\w.-]*\w)", named, text)
+
     @property
     def retired_nodes(self) -> set[str]:
         return {node for node, entry in self.nodes.items() if entry.stage is Life.RETIRED}
@@ -57,6 +75,7 @@ class Inventory:
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._execute = connection.execute
+        self._note = Audit(connection).note
 
     def entries(self, only: str | None = None) -> dict[str, Entry]:
         def entry_of(row: sqlite3.Row) -> Entry:
@@ -78,15 +97,6 @@ class Inventory:
         """What is known of a structure, which may be nothing."""
         return entry.structure if (entry := self.entries(structure).get(structure)) else Structure(structure)
 
-    def revision(self) -> int:
-        """It rises with each change that a person or the config makes."""
-        return self._execute("SELECT coalesce(max(id), 0) FROM inventory_changes").fetchone()[0]
-
-    def changes(self, structure: str) -> list[tuple[int, str, str]]:
-        """When, who and what, oldest first."""
-        query = "SELECT at_ns, who, what FROM inventory_changes WHERE structure = ? ORDER BY id"
-        return [*map(tuple, self._execute(query, (structure,)))]
-
     def seed(self, configured: Iterable[Structure], now_ns: int) -> None:
         """Take in what the config says anew. It brings nothing back that has been retired."""
         for structure in configured:
@@ -94,8 +104,8 @@ class Inventory:
             if seed == before:
                 continue
             before = before or _seed_of(Structure(structure.id))
-            positions_m = _renewed(settings.get("positions_m", {}), before.get("positions_m", {}), seed["positions_m"])
-            self._list(structure.id, _renewed(settings, before, seed) | {"positions_m": positions_m, "nodes": []})
+            places = {key: _renewed(settings.get(key, {}), before.get(key, {}), seed[key]) for key in _BY_NODE}
+            self._list(structure.id, _renewed(settings, before, seed) | places | {"nodes": []})
             self._execute("UPDATE structures SET seed = ? WHERE id = ?", (msgspec.json.encode(seed), structure.id))
             for node in structure.nodes:
                 self._list_node(structure.id, node)
@@ -107,8 +117,7 @@ class Inventory:
     def drop_unconfigured(self, configured: Iterable[str]) -> None:
         """Forget the structures that only the config named, now that it does not. They have no history."""
         rows = self._execute(
-            "SELECT id FROM structures WHERE stage = ? "
-            "AND id NOT IN (SELECT structure FROM inventory_changes WHERE who != ?)",
+            "SELECT id FROM structures WHERE stage = ? AND id NOT IN (SELECT structure FROM audit WHERE who != ?)",
             (Life.EXPECTED, _CONFIG),
         )
         for structure in {name for (name,) in rows} - {*configured}:
@@ -145,10 +154,18 @@ class Inventory:
         self._change_node(structure, node, "name", name)
         self._note(structure, now_ns, who, f"node {node} renamed to {name}")
 
-    def move_node(self, structure: str, node: str, position_m: float, now_ns: int, who: str) -> None:
+    def move_node(
+        self, structure: str, node: str, position_m: float | None, edge: str | None, now_ns: int, who: str
+    ) -> None:
+        """Give a node its place. Without a position or an edge, it has none."""
         self._change_node(structure, node, "listed", True)
-        positions_m = self.require(structure).structure.positions_m | {node: position_m}
-        self.change(structure, now_ns, who, f"node {node} moved to {position_m:g} m", {"positions_m": positions_m})
+        known = self.require(structure).structure
+        changes = {
+            key: {name: value for name, value in (before | {node: new}).items() if value is not None}
+            for key, before, new in (("positions_m", known.positions_m, position_m), ("edges", known.edges, edge))
+        }
+        where = "nowhere" if position_m is None else f"{position_m:g} m" + f", {edge} edge" * bool(edge)
+        self.change(structure, now_ns, who, f"node {node} moved to {where}", changes)
 
     def retire_node(self, structure: str, node: str, now_ns: int, who: str, note: str) -> None:
         self._change_node(structure, node, "stage", Life.RETIRED)
@@ -199,9 +216,6 @@ class Inventory:
         if node not in (nodes := self.require(structure).nodes):
             raise InputError(f"{structure} has no node '{node}'. It has: {', '.join(nodes) or 'none yet'}")
         self._execute(f"UPDATE nodes SET {column} = ? WHERE structure = ? AND id = ?", (value, structure, node))
-
-    def _note(self, structure: str, now_ns: int, who: str, what: str) -> None:
-        self._execute("INSERT INTO inventory_changes VALUES (NULL, ?, ?, ?, ?)", (now_ns, who, structure, what))
 
 
 _decode = msgspec.json.Decoder(Settings).decode

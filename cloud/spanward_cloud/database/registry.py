@@ -1,6 +1,7 @@
 """Each structure's baselines, the versions of its model, its training runs, and who made which version active."""
 
 import sqlite3
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -113,17 +114,31 @@ class Registry:
             raise InputError(f"{structure} has no model yet")
         self._choose(structure, Choice(now_ns, who, "pin" if pinned else "unpin", version, pinned, note))
 
-    def roll_back(self, structure: str, now_ns: int, who: str, note: str = "") -> None:
-        """Go back to the version that the active one replaced. That is pinned, or the next run would undo this."""
+    def earlier(self, structure: str) -> Version | None:
+        """The version that the active one replaced."""
         stack: list[int | None] = []
         for choice in reversed(self.choices(structure)):
             if choice.action == "roll back":
                 stack.pop()
             elif stack[-1:] != [choice.version]:
                 stack.append(choice.version)
-        if len(stack) < 2 or stack[-2] is None:
+        return self.version(structure, stack[-2]) if len(stack) >= 2 and stack[-2] else None
+
+    def is_outdated(self, structure: str, version: Version) -> bool:
+        """Whether a version knows the structure only as it was before the active one was commissioned anew."""
+        active = self.active(structure)
+        return active is not None and active.source != "file" and version.baseline < active.baseline
+
+    def roll_back(self, structure: str, now_ns: int, who: str, note: str = "") -> None:
+        """Go back to the version that the active one replaced. That is pinned, or the next run would undo this."""
+        if (earlier := self.earlier(structure)) is None:
             raise InputError(f"{structure} has no earlier model to go back to")
-        self._choose(structure, Choice(now_ns, who, "roll back", stack[-2], True, note))
+        if self.is_outdated(structure, earlier):
+            raise InputError(
+                f"version {earlier.number} is of the baseline before this one, and would take all that has changed "
+                "since for damage. If you mean that, promote it and pin it"
+            )
+        self._choose(structure, Choice(now_ns, who, "roll back", earlier.number, True, note))
 
     def _choose(self, structure: str, choice: Choice) -> None:
         self._execute("INSERT INTO choices VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", (structure, *choice))
@@ -145,6 +160,19 @@ class Registry:
         self._choose(structure, Choice(now_ns, who, "new baseline", self.choice(structure).version, False, note))
         return self.baseline(structure)
 
+    def can_cancel_baseline(self, structure: str) -> bool:
+        return bool(self.baseline(structure).id) and not self.is_commissioned(structure)
+
+    def cancel_baseline(self, structure: str, now_ns: int, who: str, note: str) -> None:
+        """Give up a baseline that is still being learned. A version that was pinned before it is pinned again."""
+        if not self.can_cancel_baseline(structure):
+            raise InputError(f"{structure} is learning no new baseline")
+        self._execute("DELETE FROM baselines WHERE id = ?", (self.baseline(structure).id,))
+        latest, *_ = choices = [*self.choices(structure), Choice()]
+        before = next((earlier for choice, earlier in pairwise(choices) if choice.action == "new baseline"), Choice())
+        pinned = latest.pinned or (before.pinned and before.version == latest.version)
+        self._choose(structure, Choice(now_ns, who, "cancel baseline", latest.version, pinned, note))
+
     def runs(self, structure: str, most: int = -1) -> list[Run]:
         """The structure's training runs, newest first."""
         query = f"SELECT {', '.join(Run._fields)} FROM runs WHERE structure = ? ORDER BY id DESC LIMIT ?"
@@ -165,6 +193,10 @@ class Registry:
 
     def end(self, run: int, outcome: str, failed: bool = False) -> None:
         self._execute("UPDATE runs SET under_way = 0, failed = ?, outcome = ? WHERE id = ?", (failed, outcome, run))
+
+    def interrupt(self, run: int) -> None:
+        query = "UPDATE runs SET under_way = 0, outcome = 'Interrupted' WHERE id = ? AND under_way"
+        self._execute(query, (run,))
 
     def reopen(self) -> None:
         """Make the runs that a stop cut short wait again."""

@@ -171,9 +171,22 @@ _VERSION_2 = """
         structure TEXT, id TEXT, stage TEXT NOT NULL, listed INTEGER NOT NULL, name TEXT NOT NULL DEFAULT '',
         arrived_ns INTEGER, pause_s REAL NOT NULL DEFAULT 0, PRIMARY KEY (structure, id)
     );
-    CREATE TABLE inventory_changes (
+    -- Who changed the inventory, the users and the recipients. The last two have an empty `structure`.
+    CREATE TABLE audit (
         id INTEGER PRIMARY KEY AUTOINCREMENT, at_ns INTEGER NOT NULL, who TEXT NOT NULL, structure TEXT NOT NULL,
         what TEXT NOT NULL
+    );
+    -- It has a row once a user has been removed, so that removing the last does not open the console.
+    CREATE TABLE had_users (at_ns INTEGER NOT NULL);
+    CREATE TABLE recipients (id INTEGER PRIMARY KEY AUTOINCREMENT, body BLOB NOT NULL);
+    CREATE TABLE remarks (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, structure TEXT NOT NULL, since_ns INTEGER NOT NULL,
+        until_ns INTEGER NOT NULL, at_ns INTEGER NOT NULL, who TEXT NOT NULL, name TEXT NOT NULL, text TEXT NOT NULL
+    );
+    -- Each series' extent over a whole day, as MessagePack. It holds while the day still has so many intervals.
+    CREATE TABLE day_figures (
+        structure TEXT, start_ns INTEGER, intervals INTEGER NOT NULL, body BLOB NOT NULL,
+        PRIMARY KEY (structure, start_ns)
     );
 
     -- Raw data that stops within one of these periods was never meant to go on.

@@ -16,7 +16,7 @@ from spanward_cloud.settings import Heartbeat
 from spanward_cloud.status.snapshot import StatusSnapshot
 
 _TIMEOUT_S = 10.0
-_BLINDING = "MQTT", "Disk", "Notification"
+_BLINDING = "MQTT", "Disk"
 
 
 class HeartbeatFeed:
@@ -28,7 +28,7 @@ class HeartbeatFeed:
         self._due_s = -math.inf
 
     def step(self, _: Database) -> bool:
-        is_blind = any(part.rstrip(" 0123456789") in _BLINDING for part in [*self._snapshot.problems])
+        is_blind = any(part in _BLINDING or part.startswith("Notification") for part in [*self._snapshot.problems])
         if time.monotonic() >= self._due_s and not (is_blind or self._snapshot.has_stalled):
             self.call()
             self._due_s = time.monotonic() + self._every_s

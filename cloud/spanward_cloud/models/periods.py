@@ -43,7 +43,11 @@ def labels(database: Database, structure: str, since_ns: int, expected: Sequence
     return Labels(
         suspect
         + [(works.since_ns, works.until_ns) for works in database.cases.windows(structure, since_ns, FOREVER_NS)],
-        [period(case) for case in structural if case.outcome is Outcome.DAMAGE],
+        [
+            period(case)
+            for case in structural
+            if case.outcome is Outcome.DAMAGE or (case.was_damage and not case.outcome)
+        ],
         [period(case) for case in structural if case.outcome is Outcome.FALSE_ALARM],
     )
 

@@ -13,6 +13,7 @@ is due for a day.
 """
 
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from spanward.learning.presets import FEWEST_INTERVALS, SHORTEST_H
 from spanward.model import model_file
 from spanward.model.model import Model
 from spanward.times import DAY_NS, FOREVER_NS, Period
+from spanward.wire.messages import INTERVAL_NS
+from spanward.words import counted, listed
 from spanward_cloud.archive.extract import Extract
 from spanward_cloud.database.database import Database
 from spanward_cloud.database.intervals import TrendRow
@@ -42,9 +45,9 @@ _EXPECTED_AFTER_WORKS = Outcome.PLANNED_WORKS, Outcome.SENSOR
 
 
 def findings(database: Database, structure: str) -> int:
-    """How many structural alarms people have called damage, or false."""
+    """How many structural alarms people have called damage, or false, and how often they corrected a finding."""
     labels = periods.labels(database, structure, 0)
-    return len(labels.damaged) + len(labels.vouched)
+    return len(labels.damaged) + len(labels.vouched) + database.cases.corrections(structure)
 
 
 def is_under_alarm(database: Database, structure: str) -> bool:
@@ -66,7 +69,7 @@ def reason_to_train(database: Database, models: ModelCache, structure: str, sett
     if last_run and last_run.failed and since_last_ns < DAY_NS:
         return None
     if not database.registry.is_commissioned(structure):
-        intervals = commissioning_intervals(database, structure)
+        intervals = progress(database, structure).intervals
         ready = settings.commission_days and intervals and days_in(intervals) >= settings.commission_days
         return "commissioning" if ready and len(intervals) >= FEWEST_INTERVALS else None
     active = database.registry.active(structure)
@@ -85,7 +88,19 @@ def reason_to_train(database: Database, models: ModelCache, structure: str, sett
     return None
 
 
-def commissioning_intervals(database: Database, structure: str) -> list[TrendRow]:
+class Progress(NamedTuple):
+    """What the latest baseline can be learned from so far."""
+
+    intervals: list[TrendRow]
+    obstacles: list[str]  # What has been left out and why, in words.
+
+    @property
+    def is_enough(self) -> bool:
+        """Whether it can be commissioned on request."""
+        return len(self.intervals) >= FEWEST_INTERVALS and 24 * days_in(self.intervals) >= SHORTEST_H
+
+
+def progress(database: Database, structure: str) -> Progress:
     """The intervals that the latest baseline may be learned from.
 
     The old model's watch counts for nothing here, since the structure is meant to have changed. Its alarms do count.
@@ -93,7 +108,18 @@ def commissioning_intervals(database: Database, structure: str) -> list[TrendRow
     since_ns = database.registry.baseline(structure).from_ns
     intervals, _ = periods.intervals(database, structure, since_ns)
     suspect = periods.labels(database, structure, since_ns, _EXPECTED_AFTER_WORKS).suspect
-    return periods.with_raw_data(database, structure, [*compress(intervals, ~periods.within(intervals, suspect))])
+    calm = [*compress(intervals, ~periods.within(intervals, suspect))]
+    usable = periods.with_raw_data(database, structure, calm)
+    left_out = {
+        "with no modes": database.intervals.totals(structure, since_ns + INTERVAL_NS, FOREVER_NS).intervals
+        - len(intervals),
+        "under an alarm or in a maintenance window": len(intervals) - len(calm),
+        "whose raw data the cloud does not have": len(calm) - len(usable),
+    }
+    obstacles = [f"{counted(count, 'record')} {why}" for why, count in left_out.items() if count > 0]
+    if usable and (pauses_days := (usable[-1].end_ns - usable[0].start_ns) / DAY_NS - days_in(usable)) >= 1:
+        obstacles.append(f"{pauses_days:.0f} days of pauses")
+    return Progress(usable, obstacles)
 
 
 def days_in(intervals: list[TrendRow]) -> float:
@@ -101,9 +127,9 @@ def days_in(intervals: list[TrendRow]) -> float:
 
 
 def _elapsed_days(intervals: list[TrendRow]) -> list[float]:
-    """The days of data up to the end of each interval. A long gap counts as half a day."""
+    """The days of data up to the end of each interval. A long gap counts as half a day, unless it is the duty cycle."""
     steps_ns = np.diff([row.end_ns for row in intervals], prepend=intervals[0].start_ns)
-    return (np.minimum(steps_ns, DAY_NS // 2).cumsum() / DAY_NS).tolist()
+    return (np.minimum(steps_ns, min(max(np.median(steps_ns), DAY_NS // 2), DAY_NS)).cumsum() / DAY_NS).tolist()
 
 
 def _is_new_season(database: Database, structure: str, model: Model, until_ns: int) -> bool:
@@ -121,11 +147,13 @@ def job_for(database: Database, models: ModelCache, structure: str, settings: Tr
     baseline = database.registry.baseline(structure)
     if database.registry.is_commissioned(structure):
         return _retraining_job(database, models, structure, baseline)
-    intervals = commissioning_intervals(database, structure)
-    if len(intervals) < FEWEST_INTERVALS or 24 * days_in(intervals) < SHORTEST_H:
+    intervals, obstacles = so_far = progress(database, structure)
+    if not so_far.is_enough:
         raise InputError(
             f"commissioning needs {FEWEST_INTERVALS} records over {SHORTEST_H} h, with raw data and outside alarms; "
             f"there are {len(intervals)} over {24 * days_in(intervals):.0f} h"
+            + f". Not counted: {listed(obstacles)}"
+            * bool(obstacles)
         )
     # The earliest days are used, since the older the baseline, the less damage it can hold.
     most_days = settings.baseline_days + 0.5

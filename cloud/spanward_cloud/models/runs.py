@@ -4,9 +4,11 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 
 from spanward.errors import InputError
+from spanward.files import locked
 from spanward.indicators.spans import Geometry
 from spanward.learning.candidates import Candidate
 from spanward.model import model_file
@@ -23,6 +25,8 @@ from spanward_cloud.models.jobs import Job
 from spanward_cloud.settings import Training
 
 log = logging.getLogger(__name__)
+
+_BY_COMMAND = "models"  # A command that trains holds the lock of this folder.
 
 
 @dataclass(frozen=True)
@@ -101,8 +105,27 @@ def train_now(
     database: Database, models: ModelCache, structures: Iterable[Structure], settings: Training, pool: Workers, who: str
 ) -> Iterator[str]:
     """Train the structures, due or not. Yields each one that was trained, as its run ends."""
-    runs = filter(None, (begin(database, models, structure, settings, who, "a request") for structure in structures))
+    begun_runs: list[BegunRun] = []
+
+    def submissions() -> Iterator[tuple[BegunRun, tuple[Job]]]:
+        for structure in structures:
+            if begun := begin(database, models, structure, settings, who, "a request"):
+                begun_runs.append(begun)
+                yield begun, (begun.job,)
+
     future: Future[Candidate]
-    for begun, future in pool.as_completed(jobs.run, ((begun, (begun.job,)) for begun in runs)):
-        conclude(database, models, begun, future.result)
-        yield begun.job.structure
+    with locked(database.folder / _BY_COMMAND, shared=True):
+        try:
+            for begun, future in pool.as_completed(jobs.run, submissions()):
+                conclude(database, models, begun, future.result)
+                yield begun.job.structure
+        finally:
+            with database.transaction():
+                for begun in begun_runs:
+                    database.registry.interrupt(begun.run)
+
+
+def end_if_abandoned(database: Database, run: int) -> None:
+    """End a run that is not the daemon's, unless a command is still training."""
+    with suppress(InputError), locked(database.folder / _BY_COMMAND), database.transaction():
+        database.registry.interrupt(run)

@@ -81,7 +81,9 @@ class Trainer:
                 self._problems.pop(f"Training of {structure}", None)
             if last_run and last_run.until_ns is None:
                 yield configured, last_run.reason
-            elif not (last_run and last_run.under_way):
+            elif last_run and last_run.under_way:
+                runs.end_if_abandoned(database, last_run.id)
+            else:
                 structure_cases = [case for case in cases if case.alarm.structure == structure]
                 inputs = database.intervals.present_ns(structure), database.registry.choice(structure), structure_cases
                 planned_s, planned_inputs = self._planned.get(structure, (-math.inf, None))

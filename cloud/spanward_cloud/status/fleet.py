@@ -111,12 +111,12 @@ class Fleet:
 
     def is_behind(self) -> bool:
         """Whether the inventory has changes that the monitors have not followed."""
-        return self._followed != self._inventory.revision()
+        return self._followed != self._database.audit.revision()
 
     def follow_inventory(self, now_ns: int) -> list[Alarm]:
         """Take in what people have changed. Returns the sensor alarms that this clears."""
         self._read_inventory()
-        self._followed, cleared = self._inventory.revision(), []
+        self._followed, cleared = self._database.audit.revision(), []
         for name, entry in self.entries.items():
             monitor = self.monitors[name]
             if entry.stage is Life.RETIRED and (monitor.heard_ns or monitor.open_alarms()):
@@ -172,9 +172,9 @@ class Fleet:
                 "it is retired" if is_retired else self.links.outage(entry, monitor, now_s),
             )
             gateway = monitor.gateway or entry.structure.gateway
-            self._shown.append(
-                StructureStatus(entry, with_cases(status, own), own + shared * (not is_retired), gateway)
-            )
+            running = None if self.links.problem else self.gateways.running(name, gateway, now_s)
+            shown = entry, with_cases(status, own), own + shared * (not is_retired), gateway
+            self._shown.append(StructureStatus(*shown, running, monitor.present.analysed_ns))
         return self._shown
 
     def _present_ns(self, monitor: Monitor, now_ns: int) -> int:
@@ -205,8 +205,7 @@ class Fleet:
         self.entries[name] = entry
         if name not in self.monitors:
             self.monitors[name] = self._database.monitors.afresh(name, self._database.monitors.open_alarms(name))
-        roster = self.monitors[name].present.roster
-        roster.retired, roster.planned_s = entry.retired_nodes, 60 * entry.structure.every_min
+        entry.brief(self.monitors[name])
 
     def _activate(self, structure: str, nodes: list[str], has_substance: bool = False) -> None:
         entry = self.entries[structure]

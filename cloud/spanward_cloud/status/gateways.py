@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from spanward.times import SECOND_NS, readable_duration
-from spanward.wire.messages import GatewayStatus
+from spanward.wire.messages import GatewayStatus, Served
 from spanward.words import listed
 
 _UNHEARD_S, _UNHEARD_STATUSES = 120.0, 3  # A gateway is gone after both so long, and so many statuses.
@@ -62,6 +62,21 @@ class Gateways:
             for name, gateway in self._gateways.items()
             if (status := gateway.status)
         }
+
+    def away_since_s(self, now_s: float) -> dict[str, float]:
+        """For each gateway that is offline, when the cloud learned of that or last heard it."""
+        return {
+            name: self._gateways[name].heard_s for name, status in self.statuses(now_s).items() if not status.online
+        }
+
+    def running(self, structure: str, name: str | None, now_s: float) -> Served | None:
+        """What the gateway says that it runs for the structure, if it is online. Without a `name`, any will do."""
+        gateways = self._gateways.values() if name is None else filter(None, [self._gateways.get(name)])
+        statuses = (gateway.status for gateway in gateways if gateway.status and now_s <= _due_s(gateway))
+        return next(
+            (status.structures[structure] for status in statuses if status.online and structure in status.structures),
+            None,
+        )
 
     def hear_status(self, name: str, status: GatewayStatus, now_s: float, now_ns: int) -> None:
         gateway = self._gateways[name]

@@ -11,7 +11,7 @@ from spanward.monitor import Status
 from spanward.monitor.alarms import State
 from spanward.salvage import is_corruption
 from spanward.settings import Structure
-from spanward.wire.messages import GatewayStatus
+from spanward.wire.messages import GatewayStatus, Served
 from spanward_cloud.database.inventory import Entry, Life
 from spanward_cloud.lifecycle import Case, Stage
 
@@ -23,6 +23,13 @@ class StructureStatus(NamedTuple):
     status: Status
     cases: list[Case]  # Only the live ones.
     gateway: str | None
+    running: Served | None = None  # What a gateway that is online says that it runs.
+    analysed_ns: int = 0
+
+    @property
+    def model(self) -> str | None:
+        """The model that its gateway runs, or else the one that it last ran."""
+        return self.running.model if self.running else self.status.model
 
     @property
     def structure(self) -> Structure:
@@ -38,7 +45,7 @@ class StructureStatus(NamedTuple):
     def heard_ns(self) -> int | None:
         """The end of the structure's data, by the median of its nodes' clocks."""
         times_ns = sorted(node.heard_ns for node in self.status.nodes if node.heard_ns)
-        return times_ns[len(times_ns) // 2] if times_ns else None
+        return times_ns[len(times_ns) // 2] if times_ns else self.analysed_ns or None
 
 
 @dataclass
@@ -48,6 +55,7 @@ class StatusSnapshot:
     cloud: str = "cloud"
     gateways: dict[str, GatewayStatus] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
+    away_since_ns: dict[str, int] = field(default_factory=dict)  # By gateway, since when it has been offline.
     refused: int = 0
     disk: str | None = None  # A warning that the disk is filling.
     corruption: Exception | None = None  # A thread has met a damaged page of the database.
@@ -55,7 +63,7 @@ class StatusSnapshot:
     _renewed_s: float = 0.0
 
     def renew(self, structures: Iterable[StructureStatus], gateways: dict[str, GatewayStatus]) -> None:
-        self._structures, self.gateways = sorted(structures, key=_urgency), gateways
+        self._structures, self.gateways = sorted(structures, key=urgency), gateways
         self._renewed_s = time.monotonic()
 
     @property
@@ -106,12 +114,7 @@ def with_cases(status: Status, cases: list[Case]) -> Status:
     return status
 
 
-def _urgency(current: StructureStatus) -> tuple[object, ...]:
-    state, needs_attention = current.status.state, any(case.needs_attention for case in current.cases)
-    return (
-        state is not State.ALARM,
-        not needs_attention,
-        state.rank,
-        -len(current.cases),
-        current.structure.title.casefold(),
-    )
+def urgency(current: StructureStatus) -> tuple[object, ...]:
+    """It sorts by state, and within that by the most pressing alarm and by the evidence."""
+    pressing = min((case.urgency[:2] for case in current.cases), default=(True, True, True))
+    return current.status.state.rank, pressing, -current.status.assessment.evidence, current.structure.title.casefold()

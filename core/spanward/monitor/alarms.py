@@ -40,6 +40,7 @@ class Finding(msgspec.Struct, frozen=True):
     key: str = msgspec.field(default="", name="gist")
     size: float = 1.0  # Only its growth counts, so each kind has a scale of its own.
     span: int | None = None  # The number of the first node's span, if the model knows the geometry.
+    evidence: float | None = None  # The highest of its indicators, if it rests on any.
 
 
 class Alarm(msgspec.Struct, frozen=True):
@@ -56,6 +57,11 @@ class Alarm(msgspec.Struct, frozen=True):
     def id(self) -> str:
         """It is the same whenever the same data is judged, so a repeat changes nothing."""
         return f"{self.structure}-{self.cause}-{self.raised_ns // 1_000_000}"
+
+    @property
+    def stated_ns(self) -> int:
+        """The time of which its finding speaks."""
+        return self.renewed_ns or self.raised_ns
 
     @property
     def is_critical(self) -> bool:

@@ -206,10 +206,9 @@ class Assessor:
             )
         key = f"{change.key} {[evidence.highest >= 1 for evidence in weighed.values()]}"
         size = max(change.size for change in changes.values())
-        span = layout.span_of(node)
-        return Finding(
-            kind, tuple(change.nodes), " ".join(sentences), since_ns, key, size, span.number if span else None
-        )
+        span, highest = layout.span_of(node), round(max(evidence.highest for evidence in weighed.values()), 3)
+        number = span.number if span else None
+        return Finding(kind, tuple(change.nodes), " ".join(sentences), since_ns, key, size, number, highest)
 
 
 class Rehearsal(NamedTuple):

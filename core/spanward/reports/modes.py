@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,18 +10,27 @@ from spanward.dsp.spectra import moving_mean
 from spanward.modal import Identification
 from spanward.reports.pages import Pages
 from spanward.reports.plots import BLUE, GREY, RED, Figure, figure, titled
+from spanward.times import DATED_FROM_NS, SECOND_NS, readable
+from spanward.words import listed
+
+_SAME = 0.02  # A mode moves by so much from record to record.
 
 
 def write_modes_report(
     path: Path,
     paths: Sequence[Path],
-    modes: Sequence[Mapping[str, object]],
+    modes: Sequence[Mapping[str, Any]],
     identification: Identification | None,
+    start_ns: int,
     notes: list[str],
 ) -> None:
     figures = []
     if identification and identification.poles:
-        caption = "Of the record with the most modes. A mode is a column of poles that stands on a peak."
+        when = readable(start_ns) if start_ns >= DATED_FROM_NS else f"{start_ns / SECOND_NS:.0f} s"
+        caption = f"Of the record with the most modes, from {when}. A mode is a column of poles that stands on a peak."
+        found_hz, listed_hz = [mode.frequency_hz for mode in identification.modes], [m["frequency_hz"] for m in modes]
+        if absent := [f"{hz:.3f}" for hz in listed_hz if all(abs(hz / other - 1) > _SAME for other in found_hz)]:
+            caption += f" It has none at {listed(absent)} Hz, which other records show."
         figures.append(("Stabilisation diagram", caption, _stabilisation(identification)))
     title = "Modes of " + ", ".join(given.name for given in paths[:3])
     Pages().write(path, "modes.html", title=title, modes=modes, figures=figures, notes=notes)

@@ -2,14 +2,18 @@
 
 from functools import cache
 from importlib.resources import files
+from itertools import groupby
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import jinja2
+from markupsafe import Markup
 
 from spanward.files import replacing
 from spanward.indicators import INDICATORS
-from spanward.times import from_datetime, readable, readable_duration
+from spanward.reports.zones import text_in_zone
+from spanward.times import from_datetime, readable, readable_duration, to_datetime
 
 ASSETS = "style.css", "plotly.min.js", "charts.js"
 
@@ -28,19 +32,27 @@ class Pages:
         self._templates.globals["indicators"] = INDICATORS
         self._templates.filters |= {
             "time": lambda when: readable(when if isinstance(when, int) else from_datetime(when)),
-            "minute": lambda when: f"{when:%Y-%m-%d %H:%M} UTC",
+            "minute": lambda when: f"{to_datetime(when) if isinstance(when, int) else when:%Y-%m-%d %H:%M} UTC",
+            "local": lambda when, zone: (
+                f"{when.astimezone(ZoneInfo(zone)):%Y-%m-%dT%H:%M}"
+            ),  # As a form's field takes it.
+            "by_length": lambda names: sorted(names, key=lambda name: (len(name), name)),  # So n2 is before n10.
+            "runs": lambda values: [(value, len([*same])) for value, same in groupby(values)],
             "duration": readable_duration,
             "sentence": lambda text: text[:1].upper() + text[1:],
+            "in_zone": lambda page, zone: Markup(text_in_zone(page, zone)),  # It takes a block that is rendered.
         }
 
     def render(self, template: str, **values: Any) -> str:
         return self._templates.get_template(template).render(**values)
 
+    def standalone(self, template: str, **values: Any) -> bytes:
+        """A page that holds its own styles and scripts."""
+        return self.render(template, assets={name: asset(name) for name in ASSETS}, **values).encode()
+
     def write(self, path: Path, template: str, **values: Any) -> None:
-        """Write a page that holds its own styles and scripts."""
-        page = self.render(template, assets={name: asset(name) for name in ASSETS}, **values)
         with replacing(path) as file:
-            file.write(page.encode())
+            file.write(self.standalone(template, **values))
 
 
 @cache

@@ -1,24 +1,31 @@
 """The look of every chart, as Plotly's JSON, and the charts that the console shares with the commands' reports."""
 
+import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import cycle, pairwise
 from typing import Any
 
-from spanward.indicators import INDICATORS, Indicator
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from spanward.indicators import INDICATORS
 from spanward.monitor import Assessment
 from spanward.monitor.alarms import Alarm
 from spanward.reports.spikes import Spikes
 from spanward.times import iso
 
-Figure = dict[str, Any]
+Figure = dict[str, Any]  # Beside Plotly's `data` and `layout`, it may have a `note` for the reader.
+Points = dict[str, list[tuple[int, float]]]  # By series, times and values.
 
 BLUE, AMBER, RED, GREY = "#2166a5", "#b3710a", "#b42318", "#98a2ad"
 PALETTE = [BLUE, AMBER, "#2a7f62", "#7b52ab", "#c2467e", "#178a9e", "#6b7a1f", "#55606b", "#8c5a3c", "#4a9fe0"]
 AXIS = {"gridcolor": "#e8ebee", "zerolinecolor": "#c9cfd6", "automargin": True}
 TIME_AXIS = {"title": {"text": "Time of the data (UTC)"}, "type": "date"}
 _SYMBOLS = ("diamond", "circle", "square", "cross")
-_MOST_SERIES = 10
+_MOST_SHOWN, _SHOWN_OF_MANY, _MOST_OFFERED = 6, 4, 12
 _BESIDE_TOP = {"textposition": "end", "textangle": 0, "xanchor": "right", "yanchor": "top"}
 
 
@@ -42,6 +49,7 @@ def titled(text: str, **axis: Any) -> dict[str, Any]:
     return {"title": {"text": text}, **axis}
 
 
+@lru_cache(maxsize=1 << 14)
 def stamp(time_ns: int) -> str:
     """A time for Plotly. It has no zone, which Plotly would drop anyway."""
     return iso(time_ns).removesuffix("Z")
@@ -103,35 +111,73 @@ def has_evidence(assessments: Iterable[Assessment]) -> bool:
     return any(assessment.evidence_of(name) is not None for assessment in assessments for name in INDICATORS)
 
 
-def indicator_charts(assessments: Sequence[Assessment]) -> dict[str, Figure]:
-    """A chart of the values of each indicator that has any, by the indicator's name."""
-    charts = {name: _values_chart(indicator, assessments) for name, indicator in INDICATORS.items()}
-    return {name: chart for name, chart in charts.items() if chart["data"]}
+def indicator_charts(
+    assessments: Sequence[Assessment], said: str = "", extremes: Mapping[str, Points] = {}
+) -> dict[str, Figure]:
+    """A chart of the values of each indicator that has any, by the indicator's name.
+
+    `said` is the text of the alarms, and `extremes` has further points by indicator, where the assessments are thinned.
+    """
+    charts = {}
+    for name, indicator in INDICATORS.items():
+        points: Points = defaultdict(list)
+        for assessment in assessments:
+            for series, value in assessment.of(name).values.items():
+                points[series].append((assessment.time_ns, value))
+        for series, more in extremes.get(name, {}).items():
+            points[series] += more
+        if points:
+            charts[name] = series_chart(
+                points, indicator.series_title, indicator.value_title, indicator.value_scale, said
+            )
+    return charts
 
 
-def _values_chart(indicator: Indicator[Any], assessments: Sequence[Assessment]) -> Figure:
-    """A chart of an indicator's series. Of many, the four that now lie furthest out are shown, and six offered."""
-    rows = [
-        (stamp(assessment.time_ns), values)
-        for assessment in assessments
-        if (values := assessment.of(indicator.name).values)
-    ]
-    names = sorted({name for _, values in rows for name in values}, key=lambda name: (len(name), name))
-    if len(names) > _MOST_SERIES:
-        latest = {name: statistics.median(abs(values.get(name, 0)) for _, values in rows[-3:]) for name in names}
-        names.sort(key=lambda name: -latest[name])
+def series_chart(
+    points: Points,
+    title_of: Callable[[str], str],
+    value_title: str,
+    scale: float,
+    said: str,
+    lowest_first: bool = False,
+) -> Figure:
+    """Of many series, those that `said` names and those that have gone furthest out are shown, and more offered.
+
+    With `lowest_first`, the series are modes, and the lowest are shown instead of the furthest.
+    """
+    ordered = {
+        series: sorted({*each}) for series, each in sorted(points.items(), key=lambda item: (len(item[0]), item[0]))
+    }
+    names, shown = [*ordered], len(ordered)
+    if len(names) > _MOST_SHOWN:
+        named = {series for series in names if re.search(rf"(?<![\w.]){re.escape(title_of(series))}(?!\w)", said)}
+        ranks = {
+            s: float(s.split()[-1]) if lowest_first else -_furthest([v for _, v in each]) for s, each in ordered.items()
+        }
+        names.sort(key=lambda series: (series not in named, ranks[series]))
+        shown = max(_SHOWN_OF_MANY, len(named) + 1)
     traces = [
         {
-            "name": indicator.series_title(name),
-            "x": [time for time, values in rows if name in values],
-            "y": [float(f"{indicator.value_scale * values[name]:.4g}") for _, values in rows if name in values],
+            "name": title_of(series),
+            "x": [stamp(time_ns) for time_ns, _ in ordered[series]],
+            "y": [float(f"{scale * value:.4g}") for _, value in ordered[series]],
             "mode": "markers",
-            "marker": {"size": 6 if len(rows) < 150 else 3},
-            "visible": True if number < 4 or len(names) <= _MOST_SERIES else "legendonly",
+            "marker": {"size": 6 if len(ordered[series]) < 150 else 3},
+            "visible": number < shown,
         }
-        for number, name in enumerate(names[:_MOST_SERIES])
+        for number, series in enumerate(names[: max(shown, _MOST_OFFERED)])
     ]
-    return figure(traces, TIME_AXIS, titled(indicator.value_title, exponentformat="none"), showlegend=True)
+    chart = figure(traces, TIME_AXIS, titled(value_title, exponentformat="none"), showlegend=True)
+    if shown < len(names):
+        others = "the lowest" if lowest_first else "those that went furthest"
+        chart["note"] = f"It shows {shown} of {len(names)}: any that an alarm names, and {others}."
+    return chart
+
+
+def _furthest(values: Sequence[float]) -> float:
+    """How far three values in a row have gone, so that one stray does not count."""
+    sizes = np.abs(values)
+    return float(np.median(sliding_window_view(sizes, min(len(sizes), 3)), axis=1).max())
 
 
 def raster(spikes: Spikes) -> Figure:

@@ -81,34 +81,45 @@ class ReplayReport:
             yield trace
 
     def see_window(self, window: Window, result: WindowResult, coefficients: Array | None) -> None:
-        if self._windows % self._stride == 0:
+        is_next = self._windows % self._stride == 0
+        if is_next and len(self._sampled) == _MOST_WINDOWS:
+            pairs = zip(self._sampled[::2], self._sampled[1::2], strict=True)
+            self._sampled, self._stride = [max(pair, key=lambda w: _rank(w.result)) for pair in pairs], 2 * self._stride
+        if is_next or _rank(result) > _rank(self._sampled[-1].result):
+            del self._sampled[len(self._sampled) - (not is_next) :]
             length_s = len(window.signal_g) / window.rate_hz
             power = power_spectrum(window.signal_g, int(50 * length_s) + 1)[np.newaxis]
             power = band_means(power, _SPECTRUM_HZ[np.newaxis] * length_s, np.ones((1, 1)))[0, 0].astype(float)
             self._sampled.append(
                 _SampledWindow(result, 10 * np.log10(np.maximum(power / (power.max() + 1e-30), 1e-5)), coefficients)
             )
-            if len(self._sampled) == _MOST_WINDOWS:
-                self._sampled, self._stride = self._sampled[::2], 2 * self._stride
         self._windows += 1
 
     def write(self, path: Path, paths: Sequence[Path], outcome: Replay, notes: list[str]) -> None:
         sampled = sorted(self._sampled, key=lambda window: window.result.start_ns)
         shading = "shaded where a window passed the threshold" if self._stride == 1 else "as its range over time"
+        thinned = f" It shows {len(sampled):,} of {self._windows:,} windows: of each {self._stride}, the highest."
+        thinned *= self._stride > 1
         figures = [("Trace", f"Vertical acceleration about its rest, {shading}.", self._trace(sampled))]
         if plots.has_evidence(outcome.assessments):
             evidence = plots.evidence_chart(outcome.assessments, outcome.alarms.values())
             figures.append(("Evidence", "Each indicator raises an alarm when it reaches 1.", evidence))
         if len(outcome.assessments) > 2:
-            charts = plots.indicator_charts(outcome.assessments)
+            charts = plots.indicator_charts(
+                outcome.assessments, " ".join(a.finding.message for a in outcome.alarms.values())
+            )
             figures += [(INDICATORS[name].title, INDICATORS[name].caption, chart) for name, chart in charts.items()]
         if sampled:
-            figures.append(("Spectra", "Each window's power, in dB below its own peak.", _spectra(sampled)))
+            figures.append(("Spectra", f"Each window's power, in dB below its own peak.{thinned}", _spectra(sampled)))
         if sampled and self._model:
             figures.append(
-                ("Verdicts", "The LSNN's score for single windows. No one of them raises an alarm.", _verdicts(sampled))
+                (
+                    "Verdicts",
+                    f"The LSNN's score for single windows. No one of them raises an alarm.{thinned}",
+                    _verdicts(sampled),
+                )
             )
-            shown = max(sampled, key=lambda window: window.result.verdict.score if window.result.verdict else 0)
+            shown = max(sampled, key=lambda window: _rank(window.result))
             caption = (
                 f"The window with the highest score: node {shown.result.node} at {readable(shown.result.start_ns)}."
             )
@@ -150,6 +161,10 @@ class ReplayReport:
             ]
         x_axis = TIME_AXIS | {"anchor": f"y{count}" if count > 1 else "y"}
         return figure(traces, x_axis, {}, **axes, shapes=shapes, showlegend=False, height=180 + 100 * count)
+
+
+def _rank(result: WindowResult) -> tuple[float, float]:
+    return result.verdict.score if result.verdict else 0, result.rms_g
 
 
 def _spectra(sampled: list[_SampledWindow]) -> Figure:

@@ -20,7 +20,10 @@ async function refresh() {
   let stale = false;
   try {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(5000) });
-    if (response.status === 401) return location.reload();
+    const hasTyped = [...document.querySelectorAll("main :is(input:not([type=checkbox]), textarea, select)")].some((field) => field.value);
+    if (response.status === 401 && !hasTyped) return location.reload();
+    document.getElementById("expired").hidden = response.status !== 401;
+    if (response.status === 401) return;
     if (!response.ok) throw new Error(response.statusText);
     show(new DOMParser().parseFromString(await response.text(), "text/html"));
     document.getElementById("freshness").textContent = `Updated ${new Date().toISOString().slice(11, 19)} UTC`;

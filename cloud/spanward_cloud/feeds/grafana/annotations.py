@@ -7,11 +7,11 @@ import logging
 from spanward_cloud.database.database import Database
 from spanward_cloud.feeds.grafana import TAG
 from spanward_cloud.feeds.grafana.client import Grafana, Refused
-from spanward_cloud.lifecycle import Action, Case
+from spanward_cloud.lifecycle import CLOUD_ITSELF, Action, Case
 
 log = logging.getLogger(__name__)
 
-_SHOWN = (Action.RAISE, Action.UPDATE, Action.WORSEN, Action.CLEAR, Action.CLOSE)
+_SHOWN = (Action.RAISE, Action.UPDATE, Action.WORSEN, Action.CLEAR, Action.CLOSE, Action.CORRECT)
 
 
 class AnnotationFeed:
@@ -35,7 +35,8 @@ class AnnotationFeed:
         alarm = case.alarm
         # Grafana has no idempotency key, so a tag stands in for one. Tags are limited to 100 characters.
         alarm_tag = f"alarm-{hashlib.sha256(alarm.id.encode()).hexdigest()[:16]}"
-        text = f"{alarm.structure}: {alarm.finding.message}" + (f" Closed as: {case.outcome}." if case.outcome else "")
+        name = "All structures" if alarm.structure == CLOUD_ITSELF else alarm.structure
+        text = f"{name}: {alarm.finding.message}" + (f" Closed as: {case.outcome}." if case.outcome else "")
         annotation = {
             "time": alarm.raised_ns // 1_000_000,
             "timeEnd": max(alarm.cleared_ns or 0, alarm.raised_ns) // 1_000_000,
