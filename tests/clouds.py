@@ -7,10 +7,12 @@ import urllib.request
 
 from parcels import ingest, report, samples, status
 from spanward.edge.pipeline import Pipeline
+from spanward.monitor.alarms import Alarm, Finding
 from spanward.replaying import events_of
 from spanward.settings import Structure
 from spanward.wire.frames import Framer
 from spanward_cloud.console.server import serving
+from spanward_cloud.database.accounts import User
 from spanward_cloud.database.database import Database
 from spanward_cloud.models.cache import ModelCache
 from spanward_cloud.settings import CloudSettings
@@ -18,6 +20,8 @@ from spanward_cloud.status.snapshot import StatusSnapshot
 
 AGES_S = 1e10  # With this `fresh_s`, simulated data of 2025 is still fresh.
 ONE = (Structure("a", fresh_s=AGES_S),)
+HOSTILE = "=cmd|' /C calc'!A0 <img src=x onerror=\"document.title='hacked'\"></script>{{7*7}}"
+PASSWORD = "a long password"
 
 
 class Cloud:
@@ -71,7 +75,34 @@ class Cloud:
         fleet = self.ingest.fleet
         statuses = fleet.statuses(self.database.cases.live(), self.now_s, self.now_ns)
         self.snapshot.renew(statuses, fleet.gateways.statuses(self.now_s))
+        self.snapshot.away_since_ns = fleet.gateways.away_since_ns(self.now_s, self.now_ns)
         return self.database.cases.live()
+
+    def raise_alarm(self, kind="structural", structure="a", cause=None, size=1.0, **fields):
+        """An alarm that the monitor knows nothing of."""
+        finding = Finding(kind, ("n1",), f"A {kind} finding.", self.now_ns, size=size)
+        return self.follow(Alarm(structure, cause or kind, self.now_ns, finding, **fields))
+
+    def follow(self, alarm):
+        with self.database.transaction():
+            self.database.cases.follow(alarm, self.now_ns)
+        self.tick()
+        return alarm
+
+    def act(self, alarm, action, **details):
+        with self.database.transaction():
+            self.database.cases.act(self.case(alarm), self.now_ns, "operator", action, "why", **details)
+        self.tick()
+
+    def case(self, alarm):
+        return self.database.cases.get(alarm.id)
+
+    def add_users(self, **roles):
+        """Returns each one's Authorization header."""
+        with self.database.transaction():
+            for name, role in roles.items():
+                self.database.accounts.set(User(name, role), PASSWORD, 0, "test")
+            return {name: f"Bearer {self.database.accounts.issue(name, time.time_ns())}" for name in roles}
 
     def console(self, **settings):
         models = ModelCache(self.database.folder / "models", {})

@@ -229,6 +229,7 @@ class Webhook(ThreadingHTTPServer):
             def do_POST(handler):
                 message = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
                 self.messages += [message | {"path": handler.path}] * self.working
+                time.sleep(self.delay_s)
                 handler.answer()
 
             def do_GET(handler):
@@ -240,7 +241,7 @@ class Webhook(ThreadingHTTPServer):
                 handler.end_headers()
 
         super().__init__(("127.0.0.1", 0), Handler)
-        self.messages, self.heartbeats, self.working = [], 0, True
+        self.messages, self.heartbeats, self.working, self.delay_s = [], 0, True, 0
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -300,3 +301,12 @@ class Site:
 
     def frames_stored(self):
         return self.rows("SELECT total(last - first + 1) FROM coverage")[0][0]
+
+
+def serious_faults(page):
+    """What axe-core finds serious or critical in a browser's page."""
+    if not (script := Path(__file__).parents[1] / ".tools/axe/node_modules/axe-core/axe.min.js").exists():
+        raise unittest.SkipTest("install axe-core to run this: see .ci/services")
+    page.evaluate(script.read_text())
+    found = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+    return [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")]

@@ -16,7 +16,6 @@ from spanward.errors import InputError
 from spanward.files import RESERVE_BYTES, locked
 from spanward.salvage import despite_damage
 from spanward.settings import Broker, Structure
-from spanward.times import SECOND_NS
 from spanward.watchdog import Watchdog
 from spanward.wire import signing, topics, users
 from spanward.wire.client import Link
@@ -146,8 +145,7 @@ def _show(snapshot: StatusSnapshot, ingest: Ingest, database: Database, shown: s
     now_s, now_ns = time.monotonic(), time.time_ns()
     statuses = ingest.fleet.statuses(database.cases.live(), now_s, now_ns)
     snapshot.renew(statuses, ingest.fleet.gateways.statuses(now_s))
-    away_since_s = ingest.fleet.gateways.away_since_s(now_s)
-    snapshot.away_since_ns = {name: now_ns - round((now_s - at_s) * SECOND_NS) for name, at_s in away_since_s.items()}
+    snapshot.away_since_ns = ingest.fleet.gateways.away_since_ns(now_s, now_ns)
     problems = ingest.problems(now_s, now_ns)
     for part in shown | problems.keys():
         if snapshot.note(part, problems.get(part)) and part in problems:

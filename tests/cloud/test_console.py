@@ -3,51 +3,19 @@
 import csv
 import io
 import ssl
-import time
 
 import pytest
 from fastapi import HTTPException
 
 import stories
-from clouds import AGES_S, Cloud, ask
-from services import free_port, spanward, spanward_json
+from clouds import HOSTILE, PASSWORD, Cloud, ask
+from services import free_port, serious_faults, spanward, spanward_json
 from spanward.errors import InputError
 from spanward.recordings.recording import Recording
-from spanward.settings import Structure
-from spanward.wire.messages import Gap, ShockEvent
+from spanward.wire.messages import ShockEvent
 from spanward_cli.site import certificates
-from spanward_cloud.archive import parquet_files
 from spanward_cloud.console.guard import LoginThrottle
-from spanward_cloud.database.accounts import Role, User
-from spanward_sim.scenario import Damage, Shock
-
-HOSTILE = "=cmd|' /C calc'!A0 <img src=x onerror=\"document.title='hacked'\"></script>{{7*7}}"
-PASSWORD = "a long password"
-
-
-@pytest.fixture(scope="module")
-def eventful(tmp_path_factory, model):
-    """A console that has seen an impact and then damage, with the raw data of two nodes."""
-    folder = tmp_path_factory.mktemp("site")
-    structure = Structure(
-        "a", HOSTILE, spans_m=(27, 34, 25), positions_m={f"n{n}": 15.0 * n for n in range(1, 6)}, fresh_s=AGES_S
-    )
-    cloud = Cloud(folder / "spanward-data" / "cloud", model, (structure, Structure("never")))
-    story = {"damage": (Damage(44, 0.25, after_h=127),), "shocks": (Shock("impact", 122.1, 1.5, 44),)}
-    traces = list(stories.later(16, **story))
-    cloud.stream(traces, raw=["n3", "n4"])
-    parquet_files.roll(cloud.database)
-    cloud.send(
-        [
-            Gap("n1", traces[0].start_ns, traces[0].end_ns, 60, "outbox full"),
-            Gap("n4", traces[0].start_ns, traces[0].end_ns, 60, "not received"),
-        ]
-    )
-    (folder / "site.toml").write_text("")
-    with cloud.console() as url:
-        alarms = {alarm["kind"]: alarm["id"] for alarm in ask(f"{url}/api/alarms")[1]}
-        assert ask(f"{url}/api/alarms/{alarms['structural']}/comment", {"note": HOSTILE})[0] == 200
-        yield url, alarms, cloud, folder / "site.toml"
+from spanward_cloud.database.accounts import Role
 
 
 @pytest.mark.parametrize("width", [1280, 360])
@@ -62,6 +30,9 @@ def test_every_page_fits_draws_its_charts_and_keeps_text_as_text(eventful, brows
         "/models": 0,
         "/models/a": 0,
         "/gateways": 0,
+        "/manage": 0,
+        "/manage/a": 0,
+        "/report": 0,
         "/structures/a": 7,
         "/structures/a/report": 4,
     }
@@ -73,7 +44,7 @@ def test_every_page_fits_draws_its_charts_and_keeps_text_as_text(eventful, brows
             page.locator(".chart .main-svg:first-child").nth(count - 1).wait_for()
         assert HOSTILE in page.inner_text("main"), path
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
-        assert (page.locator("main img").count(), errors) == (0, [])
+        assert (page.locator("main img").count(), errors, serious_faults(page)) == (0, [], []), path
     page.close()
 
 
@@ -131,10 +102,7 @@ def test_the_report_accounts_for_the_period(eventful, tmp_path, browser):
 def guarded(tmp_path):
     cloud = Cloud(tmp_path)
     (case,) = cloud.send([ShockEvent("n1", "z", stories.START_NS, 1.0, 9.0)])
-    with cloud.database.transaction():
-        for role in Role:
-            cloud.database.accounts.set(User(role.value, role), PASSWORD, 0, "test")
-        tokens = {role.value: f"Bearer {cloud.database.accounts.issue(role.value, time.time_ns())}" for role in Role}
+    tokens = cloud.add_users(**{role.value: role for role in Role})
     with cloud.console() as url:
         yield url, f"{url}/api/alarms/{case.alarm.id}/acknowledge", tokens, cloud
 
@@ -194,8 +162,7 @@ def test_beyond_loopback_it_needs_users_and_tls(tmp_path):
     for settings in ({"console_host": "0.0.0.0"}, {"console_url": "https://console.example"}):
         with pytest.raises(InputError, match="no users"), cloud.console(**settings):
             pass
-    with cloud.database.transaction():
-        cloud.database.accounts.set(User("viewer", Role.VIEWER), PASSWORD, 0, "test")
+    cloud.add_users(viewer=Role.VIEWER)
     with (
         pytest.raises(InputError, match="clear text"),
         cloud.console(console_host="0.0.0.0", console_url="https://c.example"),

@@ -10,15 +10,17 @@ import pytest
 from msgspec.structs import replace
 
 import stories
+from clouds import ask
 from lives import Life
 from spanward.errors import InputError
 from spanward.indicators import LSNN, MODES
 from spanward.learning import baseline_update, retraining
+from spanward.settings import Structure
 from spanward.times import DAY_NS, HOUR_NS
 from spanward.wire.messages import IdentifiedMode, IntervalResult, NodeHealth
 from spanward.workers import workers
 from spanward_cloud.lifecycle import Action, Outcome
-from spanward_cloud.models import choices, jobs, planning
+from spanward_cloud.models import choices, jobs, planning, runs
 from spanward_cloud.models.cache import ModelCache
 from spanward_sim.scenario import Weather
 from stories import START_NS
@@ -210,3 +212,33 @@ def test_local_workers_end_with_their_block():
         endless.result()
     with pytest.raises(ProcessLookupError):
         os.kill(worker, 0)
+
+
+def test_progress_counts_what_the_trainer_counts_and_names_the_rest(tmp_path):
+    life = Life(tmp_path)
+    life.live([*days(0, 0.5), *days(14.5, 15)])
+    with life.cloud.console() as url:
+        (shown,), page = ask(f"{url}/api/models")[1], ask(f"{url}/structures/a")[1].decode()
+    assert (shown["days"], shown["possible"], shown["obstacles"]) == (
+        pytest.approx(1.34, abs=0.01),
+        False,
+        ["14 days of pauses"],
+    )
+    assert "1.3 of 14 days" in page
+    assert life.train().endswith("there are 12 over 32 h. Not counted: 14 days of pauses")
+
+
+def test_a_run_ends_with_the_command_that_began_it(life):
+    class Interrupted:
+        def as_completed(self, _, submissions):
+            begun, _ = next(submissions)
+            runs.end_if_abandoned(life.database, begun.run)
+            assert life.registry.runs("a", 1)[0].outcome is None
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        next(runs.train_now(life.database, life.models, [Structure("a")], life.settings, Interrupted(), "test"))
+    killed = runs.begin(life.database, life.models, Structure("a"), life.settings, "test", "a request")
+    runs.end_if_abandoned(life.database, killed.run)
+    assert [bool(run.outcome) for run in life.registry.runs("a", 2)] == [True, True]
+    assert life.train() == "Version 2 is active"

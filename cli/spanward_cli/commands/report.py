@@ -20,7 +20,7 @@ def run(
     config_file: ConfigFile = None,
     as_json: Json = False,
 ) -> None:
-    """Write a printable report of a structure or of the fleet, by default of the last 30 days."""
+    """Write a printable report of a structure or of the fleet, by default from the last 30 days of data."""
     import msgspec
 
     from spanward_cloud.console import report
@@ -35,6 +35,7 @@ def run(
         if structure:
             database.require(structure)
             current = stored_status(database, find_model, structure, time.time_ns())
+            period = period if since or until else report.default_period(database, current)
             values = report.page_values(database, current, find_model(current.model) if current.model else None, period)
             result = values["report"]
             summary = f"{counted(result.records, 'record')} and {counted(len(result.alarms), 'alarm')}"

@@ -37,14 +37,15 @@ class History(NamedTuple):
     @classmethod
     def of(cls, database: Database, structure: str, period_ns: Period, cases: Sequence[Case]) -> History:
         total, extremes = database.intervals.totals(structure, *period_ns).intervals, dict[str, Points]()
-        for day in database.figures.by_day(structure, *period_ns) if total > _MOST_WHOLE else ():
+        most = _THINNED_TO if total > _MOST_WHOLE else _MOST_WHOLE
+        intervals = database.intervals.summaries(structure, *period_ns, most)
+        for day in database.figures.by_day(structure, *period_ns) if len(intervals) < total else ():
             for group, by_series in day.items():
                 for series, each in by_series.items():
                     points = extremes.setdefault(group, {}).setdefault(series, [])
                     points += (each.low_ns, each.low), (each.high_ns, each.high)
         said = " ".join(case.alarm.finding.message for case in cases)
-        most = _THINNED_TO if total > _MOST_WHOLE else _MOST_WHOLE
-        return cls(database.intervals.summaries(structure, *period_ns, most), total, extremes, cases, said)
+        return cls(intervals, total, extremes, cases, said)
 
     def points(self, group: str) -> Points:
         points = {series: [*each] for series, each in self.extremes.get(group, {}).items()}

@@ -1,5 +1,6 @@
 """A report's conclusion and recommended action, in words for the owner. docs/responding.md says more."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -62,10 +63,11 @@ def conclude(current: StructureStatus, cases: Sequence[Case], judged_share: floa
             0, f"The recording ends at {readable(unended[0].alarm.cleared_ns or 0)} with an alarm still active."
         )
     critical = [case for case in cases if case.alarm.is_critical]
-    found = listed(sorted({f"'{case.outcome}'" for case in critical if case.outcome}))
+    outcomes = Counter(case.outcome for case in critical if case.outcome)
+    found = listed([f"{count} closed as '{outcome}'" for outcome, count in sorted(outcomes.items())])
     texts.append(
         f"In this period {judged_share:.0%} of the planned time was judged, with {counted(len(critical), 'alarm')} "
-        f"about the structure{f' (found to be {found})' * bool(found)}."
+        f"about the structure{f' ({found})' * bool(found)}."
     )
     if any(case.alarm.is_critical and case.alarm.cleared_ns and not case.is_over for case in current.cases):
         actions.append("Close the alarms that have cleared, each with a finding.")

@@ -15,6 +15,7 @@ from spanward.model.model import Model
 from spanward.times import DAY_NS, FOREVER_NS, Period, from_iso
 from spanward_cloud.console.guard import identify
 from spanward_cloud.console.registry_views import RegistryView
+from spanward_cloud.console.report import data_end_ns, default_period
 from spanward_cloud.console.views import (
     AlarmStory,
     AlarmView,
@@ -82,21 +83,14 @@ class RequestContext:
 
     def period_ns(self, structure: str, since: str | None, until: str | None, days: float) -> Period:
         """The period that a request asks for. By default, it is the `days` up to the end of the structure's data."""
-        return period_of(since, until, days, self._data_end_ns(structure))
+        return period_of(since, until, days, data_end_ns(self.database, self.structure_status(structure)))
 
     def report_period_ns(
         self, structure: str, since: str | None, until: str | None, days: float, zone: tzinfo
     ) -> Period:
-        """Likewise, but by default it runs on to the present, or it would leave out an outage."""
-        since_ns, until_ns = period_of(since, until, days, time.time_ns(), zone)
-        if not (since or until):
-            since_ns = max(min(until_ns, self._data_end_ns(structure)) - round(days * DAY_NS), 0)
-        return since_ns, until_ns
-
-    def _data_end_ns(self, structure: str) -> int:
-        now_ns, heard_ns = time.time_ns(), self.structure_status(structure).heard_ns or 0
-        analysed_ns = self.database.intervals.latest_ns(structure, now_ns + DAY_NS) or 0
-        return max(analysed_ns, min(heard_ns, now_ns)) or now_ns
+        if since or until:
+            return period_of(since, until, days, time.time_ns(), zone)
+        return default_period(self.database, self.structure_status(structure), days)
 
     def registry(self, structure: str) -> RegistryView:
         return RegistryView.of(self.database.registry, self.structure_status(structure).structure.id)

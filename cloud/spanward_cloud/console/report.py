@@ -10,7 +10,7 @@ from spanward.indicators import TILT
 from spanward.model import Model
 from spanward.monitor.alarms import State
 from spanward.reports.zones import figure_in_zone
-from spanward.times import SECOND_NS, Period, to_datetime
+from spanward.times import DAY_NS, SECOND_NS, Period, readable_duration, to_datetime
 from spanward_cloud.archive import gaps
 from spanward_cloud.console import charts
 from spanward_cloud.console.availability import Plan
@@ -67,6 +67,10 @@ class ModeSummary:
     title: str
     frequency_hz: Range
     damping_ratio: Range | None
+
+    @property
+    def is_outside(self) -> bool:
+        return abs(self.latest_change or 0) > (self.band or 0)
 
 
 @dataclass
@@ -130,6 +134,18 @@ class PeriodReport(Overview):
     remarks: list[RemarkView]
 
 
+def data_end_ns(database: Database, current: StructureStatus) -> int:
+    now_ns = time.time_ns()
+    analysed_ns = database.intervals.latest_ns(current.structure.id, now_ns + DAY_NS) or 0
+    return max(analysed_ns, min(current.heard_ns or 0, now_ns)) or now_ns
+
+
+def default_period(database: Database, current: StructureStatus, days: float = 30) -> Period:
+    """The last days of the data. It runs on to the present, or it would leave out an outage."""
+    now_ns = time.time_ns()
+    return max(min(now_ns, data_end_ns(database, current)) - round(days * DAY_NS), 0), now_ns
+
+
 def overview_of(database: Database, current: StructureStatus, since_ns: int, until_ns: int) -> Overview:
     structure, now_ns = current.structure, time.time_ns()
     cases, until_ns = _cases(database, structure.id, since_ns, until_ns), _not_in_future(since_ns, until_ns)
@@ -172,7 +188,7 @@ def report_of(database: Database, current: StructureStatus, since_ns: int, until
         (s.end_ns, s.node, f"Shock of {s.peak_g:.3g} g on the {s.axis} axis{', clipped' * s.clipped}")
         for s in database.shocks(*period)
     ]
-    events += [(gap.start_ns, gap.node, f"{gap.seconds:,.1f} s lost: {gap.cause}") for gap in missing]
+    events += [(gap.start_ns, gap.node, f"{readable_duration(gap.seconds)} lost: {gap.cause}") for gap in missing]
     return PeriodReport(
         **vars(overview),
         nodes=[

@@ -10,6 +10,7 @@ from contextlib import nullcontext, suppress
 import msgspec
 
 from spanward.times import DAY_NS
+from spanward.wire.compression import compress, decompress
 from spanward_cloud.database.intervals import Intervals, Summarised
 
 # These groups of series stand beside those that are named after an indicator.
@@ -83,7 +84,7 @@ class Figures:
         for day_ns, count in counts:
             is_whole = since_ns < day_ns and day_ns + DAY_NS - 1 <= until_ns
             with suppress(KeyError, ValueError, TypeError):  # One that is damaged is worked out again.
-                days.append(_decode(kept[day_ns, count if is_whole else None]))
+                days.append(_decode(decompress(kept[day_ns, count if is_whole else None])))
                 continue
             days.append(self._worked_out(structure, max(day_ns - 1, since_ns), min(day_ns + DAY_NS - 1, until_ns)))
             if is_whole:
@@ -102,5 +103,5 @@ class Figures:
 
     def _keep(self, structure: str, day_ns: int, count: int, extents: Extents) -> None:
         with suppress(sqlite3.OperationalError), nullcontext() if self._connection.in_transaction else self._connection:
-            row = structure, day_ns, count, msgspec.msgpack.encode(extents)
+            row = structure, day_ns, count, compress(msgspec.msgpack.encode(extents))
             self._execute("REPLACE INTO day_figures VALUES (?, ?, ?, ?)", row)

@@ -63,11 +63,10 @@ class Gateways:
             if (status := gateway.status)
         }
 
-    def away_since_s(self, now_s: float) -> dict[str, float]:
+    def away_since_ns(self, now_s: float, now_ns: int) -> dict[str, int]:
         """For each gateway that is offline, when the cloud learned of that or last heard it."""
-        return {
-            name: self._gateways[name].heard_s for name, status in self.statuses(now_s).items() if not status.online
-        }
+        away = (name for name, status in self.statuses(now_s).items() if not status.online)
+        return {name: now_ns - round((now_s - self._gateways[name].heard_s) * SECOND_NS) for name in away}
 
     def running(self, structure: str, name: str | None, now_s: float) -> Served | None:
         """What the gateway says that it runs for the structure, if it is online. Without a `name`, any will do."""
