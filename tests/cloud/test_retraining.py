@@ -233,7 +233,7 @@ def test_a_run_ends_with_the_command_that_began_it(life):
         def as_completed(self, _, submissions):
             begun, _ = next(submissions)
             runs.end_if_abandoned(life.database, begun.run)
-            assert life.registry.runs("a", 1)[0].outcome is None
+            assert life.registry.runs("a", 1)[0].under_way
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
