@@ -1,8 +1,11 @@
 """Each page's charts, by the id of the element that shows them."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import batched
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -16,17 +19,17 @@ from spanward_cloud.archive import samples
 from spanward_cloud.console import signals
 from spanward_cloud.console.signals import Signal, Spectrum
 from spanward_cloud.database.database import Database
-from spanward_cloud.database.figures import DAMPING, TRAFFIC, values_of
+from spanward_cloud.database.figures import DAMPING, FREQUENCY, TRAFFIC, Extents, by_series, values_of
 from spanward_cloud.database.intervals import ModePoint, Summarised, Summary
 from spanward_cloud.lifecycle import Case
 
 _MODES_SHOWN = 4
-_MOST_WHOLE, _THINNED_TO = 2200, 500  # Two weeks of records are drawn whole.
+_MOST_WHOLE, _THINNED_TO, _MOST_STRETCHES = 600, 300, 53
 _OLD_NS = 300 * SECOND_NS
 
 
 class History(NamedTuple):
-    """A period's intervals, to be drawn. If they are thinned, each day's extremes stand beside them."""
+    """A period's intervals, to be drawn. If they are thinned, the extremes of each few days stand beside them."""
 
     intervals: list[Summarised]
     total: int
@@ -35,15 +38,20 @@ class History(NamedTuple):
     said: str  # The text of their alarms.
 
     @classmethod
-    def of(cls, database: Database, structure: str, period_ns: Period, cases: Sequence[Case]) -> History:
-        total, extremes = database.intervals.totals(structure, *period_ns).intervals, dict[str, Points]()
-        most = _THINNED_TO if total > _MOST_WHOLE else _MOST_WHOLE
-        intervals = database.intervals.summaries(structure, *period_ns, most)
-        for day in database.figures.by_day(structure, *period_ns) if len(intervals) < total else ():
-            for group, by_series in day.items():
-                for series, each in by_series.items():
-                    points = extremes.setdefault(group, {}).setdefault(series, [])
-                    points += (each.low_ns, each.low), (each.high_ns, each.high)
+    def of(
+        cls,
+        database: Database,
+        structure: str,
+        period_ns: Period,
+        cases: Sequence[Case],
+        days: list[Extents] | None = None,
+    ) -> History:
+        """The caller may already have the extents of the period's `days`."""
+        total = database.intervals.count(structure, *period_ns)
+        intervals = database.intervals.summaries(
+            structure, *period_ns, _THINNED_TO if total > _MOST_WHOLE else _MOST_WHOLE
+        )
+        extremes = _extremes(days or database.figures.by_day(structure, *period_ns)) if len(intervals) < total else {}
         said = " ".join(case.alarm.finding.message for case in cases)
         return cls(intervals, total, extremes, cases, said)
 
@@ -60,9 +68,21 @@ class History(NamedTuple):
             thinned = f"Of {self.total:,} records it draws {len(self.intervals):,}"
             thinned += ", each with the most evidence of its stretch"
             for name, chart in figures.items():
-                more = ", and each day's extremes" * (bool(self.extremes) and name not in ("evidence", "thermal"))
+                more = ", and each series' extremes" * (bool(self.extremes) and name not in ("evidence", "thermal"))
                 chart["note"] = f"{chart.get('note', '')} {thinned}{more}.".strip()
         return figures
+
+
+def _extremes(days: list[Extents]) -> dict[str, Points]:
+    """By group, each series' lowest and highest point in each day or few days."""
+    extremes: dict[str, Points] = {}
+    for group in {group for day in days for group in day} - {FREQUENCY}:
+        points = extremes[group] = defaultdict(list)
+        for stretch in batched(days, math.ceil(len(days) / _MOST_STRETCHES), strict=False):
+            for series, extents in by_series(stretch, group).items():
+                low, high = min(extents, key=attrgetter("low")), max(extents, key=attrgetter("high"))
+                points[series] += (low.low_ns, low.low), (high.high_ns, high.high)
+    return extremes
 
 
 def mode_title(series: str) -> str:

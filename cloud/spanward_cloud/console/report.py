@@ -177,11 +177,14 @@ def overview_of(database: Database, current: StructureStatus, since_ns: int, unt
     )
 
 
-def report_of(database: Database, current: StructureStatus, since_ns: int, until_ns: int) -> PeriodReport:
+def report_of(
+    database: Database, current: StructureStatus, since_ns: int, until_ns: int, days: list[Extents] | None = None
+) -> PeriodReport:
+    """The caller may already have the extents of the period's `days`."""
     overview, entry = overview_of(database, current, since_ns, until_ns), current.entry
     remarks = database.remarks.during(entry.structure.id, since_ns, until_ns)
     period = entry.structure.id, since_ns, _not_in_future(since_ns, until_ns)
-    period_s, days = (period[2] - since_ns) / SECOND_NS, database.figures.by_day(*period)
+    period_s, days = (period[2] - since_ns) / SECOND_NS, days or database.figures.by_day(*period)
     missing, cases = gaps.missing(database, *period), _cases(database, entry.structure.id, since_ns, until_ns)
     tallies = dict.fromkeys(entry.structure.nodes, gaps.Tally()) | gaps.tallies(database, *period, missing)
     events = [
@@ -215,9 +218,10 @@ def report_of(database: Database, current: StructureStatus, since_ns: int, until
 def page_values(database: Database, current: StructureStatus, model: Model | None, period_ns: Period) -> dict[str, Any]:
     """The values for the template `report.html`."""
     structure = current.structure
-    drawn = charts.History.of(database, structure.id, period_ns, database.cases.during(structure.id, *period_ns))
+    days = database.figures.by_day(structure.id, period_ns[0], _not_in_future(*period_ns))
+    drawn = charts.History.of(database, structure.id, period_ns, database.cases.during(structure.id, *period_ns), days)
     return {
-        "report": report_of(database, current, *period_ns),
+        "report": report_of(database, current, *period_ns, days),
         "spans": spans_of(current, model),
         "figures": {name: figure_in_zone(chart, structure.timezone) for name, chart in charts.history(drawn).items()},
     }

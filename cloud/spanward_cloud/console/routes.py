@@ -3,12 +3,14 @@
 from typing import Any, get_args
 from zoneinfo import ZoneInfo
 
+import msgspec
 from fastapi import APIRouter, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 
 from spanward.errors import InputError
 from spanward.learning.presets import FEWEST_INTERVALS, RECOMMENDED_DAYS, SHORTEST_H
 from spanward.monitor.alarms import Kind
+from spanward.reports.plots import Figure
 from spanward.times import FOREVER_NS
 from spanward_cloud.archive import gaps
 from spanward_cloud.console import charts, downloads, manage_api, report, report_api, signals, views
@@ -55,6 +57,10 @@ def _earlier_alarms(context: RequestContext, structure: str | None) -> list[view
     return context.alarms(
         [c for c in context.database.cases.during(structure, 0, FOREVER_NS, _EARLIER_ALARMS) if c.is_over]
     )
+
+
+def _json(figures: dict[str, Figure]) -> Response:
+    return Response(msgspec.json.encode(figures, enc_hook=float), media_type="application/json")
 
 
 @router.get("/")
@@ -185,19 +191,19 @@ def manage_structure(context: AdministratorsRequest, structure: str) -> Response
 def history_charts(context: CurrentRequest, structure: str, days: Days = 14) -> Response:
     period_ns = context.period_ns(structure, None, None, days)
     cases = context.database.cases.during(structure, *period_ns)
-    return JSONResponse(charts.history(charts.History.of(context.database, structure, period_ns, cases)))
+    return _json(charts.history(charts.History.of(context.database, structure, period_ns, cases)))
 
 
 @router.get("/charts/structures/{structure}/nodes/{node}")
 def live_charts(context: CurrentRequest, structure: str, node: str) -> Response:
     signal = signals.latest(context.database, structure, node, context.model(structure))
-    return JSONResponse(charts.live(signal) if signal else {})
+    return _json(charts.live(signal) if signal else {})
 
 
 @router.get("/charts/alarms/{alarm}")
 def alarm_charts(context: CurrentRequest, alarm: str) -> Response:
     case = context.case(alarm)
-    return JSONResponse(charts.of_alarm(context.database, case))
+    return _json(charts.of_alarm(context.database, case))
 
 
 @router.get("/static/{name}")

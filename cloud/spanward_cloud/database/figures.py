@@ -4,6 +4,7 @@ A whole day's are kept once they have been worked out, so a year takes no longer
 """
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext, suppress
 
@@ -58,13 +59,17 @@ def values_of(interval: Summarised) -> Iterator[tuple[str, str, float]]:
         yield from ((name, series, value) for series, value in indication.values.items())
 
 
-def joined(days: Iterable[Extents], group: str) -> dict[str, Extent]:
-    """Each series of the group, over all the days."""
-    parts: dict[str, list[Extent]] = {}
+def by_series(days: Iterable[Extents], group: str) -> dict[str, list[Extent]]:
+    parts = defaultdict[str, list[Extent]](list)
     for day in days:
         for series, extent in day.get(group, {}).items():
-            parts.setdefault(series, []).append(extent)
-    return {series: Extent.joined(each) for series, each in parts.items()}
+            parts[series].append(extent)
+    return parts
+
+
+def joined(days: Iterable[Extents], group: str) -> dict[str, Extent]:
+    """Each series of the group, over all the days."""
+    return {series: Extent.joined(each) for series, each in by_series(days, group).items()}
 
 
 class Figures:

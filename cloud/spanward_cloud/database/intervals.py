@@ -193,6 +193,10 @@ class Intervals:
         )
         return [TrendRow(*row) for row in rows]
 
+    def count(self, structure: str, since_ns: int, until_ns: int) -> int:
+        query = f"SELECT count(*) FROM trend WHERE {_IN_PERIOD}"
+        return self._execute(query, (structure, since_ns, until_ns)).fetchone()[0]
+
     def totals(self, structure: str, since_ns: int, until_ns: int) -> Totals:
         row = self._execute(
             "SELECT count(*), coalesce(sum(has_modes), 0), min(end_ns), max(end_ns), "
