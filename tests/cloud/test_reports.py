@@ -60,7 +60,7 @@ def year(tmp_path_factory, model, day):
 
 def assert_range(found, rows, column):
     """A plain computation over the exported rows."""
-    values = {row["end"]: row[column] for row in rows if row[column] is not None}
+    values = {row["end"]: round(row[column], 8) for row in rows if row[column] is not None}
     assert (found.records, found.mean) == (len(values), pytest.approx(np.mean([*values.values()]), abs=1e-9))
     assert found.lowest == values[found.lowest_at] == min(values.values())
     assert found.highest == values[found.highest_at] == max(values.values())

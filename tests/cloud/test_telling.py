@@ -10,7 +10,7 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from clouds import HOSTILE, Cloud, ask
-from services import Webhook, free_port
+from services import Site, Webhook, eventually, free_port
 from spanward.settings import Structure
 from spanward.times import DAY_NS
 from spanward_cli.site import certificates
@@ -127,3 +127,12 @@ def test_an_outage_that_came_and_went_is_told_late_and_a_slow_webhook_is_told_on
     for _ in range(2):
         notifier.step(cloud.database, cloud.now_ns + DAY_NS)
     assert webhook.titles("/") == ["Came and went: All structures, link"]
+
+
+def test_the_daemon_mails_an_alarm_to_a_recipient_who_was_added_while_it_ran(tmp_path, smtp, mosquitto):
+    (_, inbox), site = smtp, Site(tmp_path, mosquitto, 'cloud.mail.url_file = "mail.url"', "a")
+    Cloud(site.data).raise_alarm("impact")
+    with site.cloud:
+        wishes = {"address": "duty@example.org", "kinds": ["impact"]}
+        assert eventually(lambda: ask(f"{site.console}/api/recipients", wishes))[0] == 204
+        assert eventually(inbox.subjects, 30) == [("duty@example.org", "ALARM: <i>North</i> & south, impact")]

@@ -201,7 +201,7 @@ def test_what_cannot_be_exported_is_refused_with_the_reason(tmp_path, labelled, 
 
 
 def test_a_node_that_sends_only_verdicts_raises_the_alarm(tmp_path, mosquitto, model):
-    """It runs the 8-bit form of the gateway's model, which the registry has too."""
+    """It runs the 8-bit form of the gateway's model, which the registry has too. Alone, it cannot earn green."""
     quantised = in_8_bits(model)
     export(quantised, 100.0, tmp_path / "c")
     traces = chain(stories.recorded(128, 129, 10), stories.recorded(129, 130.5, 10, damage=(stories.Damage(44, 0.25),)))
@@ -221,7 +221,7 @@ def test_a_node_that_sends_only_verdicts_raises_the_alarm(tmp_path, mosquitto, m
                 link.publish(topics.frame("viaduct", "n"), frame, qos=1).wait_for_publish()
 
         publish(frames[:50])
-        eventually(lambda: site.status()["state"] == "no change detected")
+        eventually(lambda: site.status()["reason"].startswith("only 0 of its 5 commissioned nodes"))
         publish(frames[48:])
         eventually(lambda: site.status()["state"] == "alarm")
         assert "first near node n. LSNN, at n: -" in site.status()["reason"]
@@ -245,3 +245,15 @@ def test_verdicts_beside_samples_and_of_an_unknown_model(tmp_path, model):
     assert cloud.send(events, dict.fromkeys(pipeline.nodes, frame.trace.end_ns)) == []
     nodes = {status.node: status for status in cloud.ingest.monitors["a"].status().nodes}
     assert (nodes["good"].evidence is not None, nodes["idle"].healthy, nodes["odd"].healthy) == (True, True, False)
+
+
+def test_nodes_that_send_only_verdicts_earn_green_if_there_are_enough(tmp_path, model):
+    for count, state in ((1, "cannot tell"), (5, "no change detected")):
+        pipeline, cloud, events = Pipeline(model), Cloud(tmp_path / str(count), model), []
+        for minute in range(60):
+            end_ns = stories.START_NS + (128 * 60 + minute) * 60 * 10**9
+            for node in range(count):
+                frame = stories.verdict_frame(minute, end_ns, 0.2, model.id, f"n{node + 1}")
+                events += pipeline.push(decode_frame(frame))
+        cloud.send(events, dict.fromkeys(pipeline.nodes, end_ns))
+        assert cloud.status().state == state

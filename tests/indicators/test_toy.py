@@ -75,8 +75,8 @@ def test_it_is_on_the_consoles_pages(site, browser):
         page = browser.new_page()
         for path in ("structures/a", "structures/a/report", f"alarms/{case.alarm.id}"):
             page.goto(f"{url}/{path}")
-            page.locator("#evidence .legend").get_by_text("Offset").wait_for()
-            page.locator("#indicator-offset .legend").get_by_text("n2_z").wait_for()
+            page.locator("#evidence-chart-legend").get_by_text("Offset").wait_for()
+            page.locator("#indicator-offset-chart-legend").get_by_text("n2_z").wait_for()
 
 
 def test_it_is_in_influxdb(site, influxdb):

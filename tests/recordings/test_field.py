@@ -18,6 +18,7 @@ from spanward.recordings.summary import summarise
 from spanward.recordings.writer import write_table
 from spanward.replaying import replay
 from spanward.wire.frames import Framer
+from spanward_cloud.archive import gaps
 from spanward_cloud.archive import samples as stored
 from spanward_cloud.database.database import Database
 from stories import START_NS, bursts, trace
@@ -149,7 +150,7 @@ def test_time_after_a_reboot_overwrites_nothing(tmp_path, reboot_ns):
     take(record := Database(tmp_path / "cloud"), samples(frames))
     kept = stored.read(record, "a", ["n1"], 0, 2 * START_NS)
     assert np.array_equal(np.vstack([trace.counts for trace in kept]), good.counts)
-    assert stored.tallies(record, "a", 0, 2 * START_NS)["n1"].misdated_s == 2
+    assert gaps.tallies(record, "a", 0, 2 * START_NS)["n1"].misdated_s == 2
     write_table(tmp_path / "a.csv", [[good, after]])
     assert spanward.read(tmp_path / "a.csv")["n1"].acceleration_g[:, 0].tolist() == [1] * 500 + [0.5] * 200
 

@@ -67,7 +67,9 @@ def test_from_simulated_files_to_an_alarm_and_its_report(tmp_path, pytestconfig,
     learned = spanward_json("commission", tmp_path / "healthy", "--out", tmp_path / "model")
     assert 0.005 < learned["smallest_drop"] < 0.025
     assert learned["temperatures_c"][0] < learned["temperatures_c"][1]
-    assert spanward_json("modes", tmp_path / "later")["modes"][0]["frequency_hz"] == pytest.approx(3.85, rel=0.02)
+    modes = spanward_json("modes", tmp_path / "later", "--report", tmp_path / "m.html")["modes"]
+    assert modes[0]["frequency_hz"] == pytest.approx(3.85, rel=0.02)
+    assert "Of the record with the most modes, from 2025-" in (tmp_path / "m.html").read_text()
 
     replayed = spanward_json(
         "replay", tmp_path / "later", "--model", tmp_path / "model", "--report", tmp_path / "r.html"
@@ -80,6 +82,7 @@ def test_from_simulated_files_to_an_alarm_and_its_report(tmp_path, pytestconfig,
     page.on("request", lambda request: requests.append(request.url))
     page.on("pageerror", lambda error: errors.append(error))
     page.goto((tmp_path / "r.html").as_uri())
+    assert page.inner_text("main").count(f"of {replayed['windows']:,} windows: of each 2, the highest") == 2
     assert page.locator("h2").all_inner_texts()[:11] == [
         "Alarms",
         "Trace",

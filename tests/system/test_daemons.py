@@ -126,7 +126,7 @@ def test_malformed_frames_stop_nothing_and_an_absent_cloud_loses_nothing(tmp_pat
             eventually(lambda: not site.reported()["online"])
 
 
-def test_events_mode_sends_the_seconds_round_an_impact_and_what_is_fetched(tmp_path, mosquitto, model):
+def test_events_mode_sends_the_seconds_round_an_impact_and_what_is_asked_for(tmp_path, mosquitto, model):
     site = Site(
         tmp_path,
         mosquitto,
@@ -156,6 +156,8 @@ def test_events_mode_sends_the_seconds_round_an_impact_and_what_is_fetched(tmp_p
         assert spanward_json("fetch", "viaduct", *period, "--config", site.config).keys() == {"from", "until"}
         eventually(lambda: has(28))
         assert not has(13)
+        spanward("model", "baseline", "viaduct", "--from", "2025-06-07T08:12", "--note", "New", "--config", site.config)
+        eventually(lambda: has(13))
 
 
 def test_the_munich_bridge_replayed_and_live(tmp_path, mosquitto, data):

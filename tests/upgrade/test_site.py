@@ -78,6 +78,8 @@ def assert_answers(now, then, tolerance, left_out=(), where=""):
         for key in then.keys() - {*left_out}:
             assert_answers(now[key], then[key], tolerance, left_out, f"{where} {key}")
     elif isinstance(then, list):
+        if where.endswith(" actions"):  # The release could not correct a finding.
+            now = [action for action in now if action != "correct"]
         assert len(now) == len(then), where
         for number, pair in enumerate(zip(now, then, strict=True)):
             assert_answers(*pair, tolerance, left_out, f"{where} {number}")

@@ -16,6 +16,7 @@ from spanward_cloud.database.intervals import Intervals, Summarised
 
 # These groups of series stand beside those that are named after an indicator.
 FREQUENCY, DAMPING, TRAFFIC = "frequency (Hz)", "damping ratio", "loudest (g)"
+_DECIMALS = 8  # Any more are noise, and take room.
 
 
 class Extent(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -29,7 +30,7 @@ class Extent(msgspec.Struct, frozen=True, array_like=True, gc=False):
     @classmethod
     def of(cls, points: list[tuple[float, int]]) -> Extent:
         """From values with their times."""
-        return cls(len(points), sum(value for value, _ in points), *min(points), *max(points))
+        return cls(len(points), round(sum(value for value, _ in points), _DECIMALS), *min(points), *max(points))
 
     @classmethod
     def joined(cls, parts: list[Extent]) -> Extent:
@@ -42,7 +43,7 @@ class Extent(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 Extents = dict[str, dict[str, Extent]]  # By group and series.
-_decode = msgspec.msgpack.Decoder(Extents).decode
+_decode = msgspec.json.Decoder(Extents).decode
 
 
 def values_of(interval: Summarised) -> Iterator[tuple[str, str, float]]:
@@ -56,7 +57,7 @@ def values_of(interval: Summarised) -> Iterator[tuple[str, str, float]]:
     if summary.loudest_g is not None:
         yield TRAFFIC, "", summary.loudest_g
     for name, indication in assessment.indications.items() if assessment else ():
-        yield from ((name, series, value) for series, value in indication.values.items())
+        yield from ((name, series, round(value, _DECIMALS)) for series, value in indication.values.items())
 
 
 def by_series(days: Iterable[Extents], group: str) -> dict[str, list[Extent]]:
@@ -108,5 +109,5 @@ class Figures:
 
     def _keep(self, structure: str, day_ns: int, count: int, extents: Extents) -> None:
         with suppress(sqlite3.OperationalError), nullcontext() if self._connection.in_transaction else self._connection:
-            row = structure, day_ns, count, compress(msgspec.msgpack.encode(extents))
+            row = structure, day_ns, count, compress(msgspec.json.encode(extents))
             self._execute("REPLACE INTO day_figures VALUES (?, ?, ?, ?)", row)

@@ -97,7 +97,8 @@ def _union_s(starts_s: Floats, ends_s: Floats) -> float:
 
 def _damping(result: IntervalResult, frequency_hz: float) -> float | None:
     nearest = min(result.modes, key=lambda mode: abs(mode.frequency_hz - frequency_hz), default=None)
-    return nearest.damping_ratio if nearest and abs(nearest.frequency_hz / frequency_hz - 1) < _SAME_MODE else None
+    is_same = nearest and abs(nearest.frequency_hz / frequency_hz - 1) < _SAME_MODE
+    return round(nearest.damping_ratio, 4) if nearest and is_same else None
 
 
 def _checked(row: sqlite3.Row) -> tuple[int, bytes]:
