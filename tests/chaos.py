@@ -210,12 +210,16 @@ def _alarms(produced, model, folder):
     return {"alarms": [f"{structure} {kind}" for structure, kind, *_ in live], "alarms_match": live == expected}
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=220)
+def options_of(description, faults):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--faults", type=int, default=faults)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the logs and data")
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+if __name__ == "__main__":
+    options = options_of(__doc__, faults=220)
     say("Commissioning")
     with tempfile.TemporaryDirectory(prefix="spanward-chaos-") as temporary:
         (work := options.keep or Path(temporary)).mkdir(exist_ok=True)

@@ -4,7 +4,6 @@ It checks that every sample is held exactly once or lies in a recorded gap, that
 structure is ever green while its latest judged data is older than the stated time.
 """
 
-import argparse
 import json
 import random
 import shutil
@@ -358,11 +357,7 @@ def failures(outcome):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=304)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the logs and data")
-    options = parser.parse_args()
+    options = chaos.options_of(__doc__, faults=304)
     say("Commissioning")
     commissioned = commission(stories.recorded(0, stories.COMMISSIONED_H))
     with tempfile.TemporaryDirectory(prefix="spanward-chaos-") as temporary:

@@ -158,4 +158,4 @@ class Case(msgspec.Struct, frozen=True):
 
 def by_urgency(cases: Sequence[Case]) -> list[Case]:
     """The most pressing first, and of equals the newest."""
-    return sorted(cases, key=lambda case: (case.urgency, -case.alarm.raised_ns))
+    return sorted(cases, key=lambda case: case.urgency)

@@ -18,3 +18,8 @@ def require_unique(ids: Iterable[str], kind: str) -> None:
     for name, count in Counter(ids).items():
         if count > 1:
             raise ValueError(f"{kind} '{name}' is listed {count} times")
+
+
+def by_length(name: str) -> tuple[int, str]:
+    """A key for sorting, which puts n2 before n10."""
+    return len(name), name

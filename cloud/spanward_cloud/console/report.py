@@ -9,6 +9,7 @@ from typing import Any
 from spanward.indicators import TILT
 from spanward.model import Model
 from spanward.monitor.alarms import State
+from spanward.names import by_length
 from spanward.reports.zones import figure_in_zone
 from spanward.times import DAY_NS, SECOND_NS, Period, readable_duration, to_datetime
 from spanward_cloud.archive import gaps
@@ -203,7 +204,7 @@ def report_of(
                 tally.misdated_s,
                 overview.plan.share(tally.held_s, period_s, entry.nodes[node].pause_s if node in entry.nodes else 0),
             )
-            for node, tally in sorted(tallies.items(), key=lambda item: (len(item[0]), item[0]))
+            for node, tally in sorted(tallies.items(), key=lambda item: by_length(item[0]))
         ],
         modes=_modes(database, period, days),
         tilts_deg={channel: Range.of(extent) for channel, extent in sorted(figures.joined(days, TILT.name).items())},
@@ -257,4 +258,4 @@ def _modes(database: Database, period: tuple[str, int, int], days: list[Extents]
         modes.append(
             ModeSummary(baseline_hz, extent.low, extent.high, change, band, moment(at_ns), name, title, *ranges)
         )
-    return sorted(modes, key=lambda mode: (len(node := mode.mode.rpartition(" ")[0]), node, mode.baseline_hz))
+    return sorted(modes, key=lambda mode: (by_length(mode.mode.rpartition(" ")[0]), mode.baseline_hz))

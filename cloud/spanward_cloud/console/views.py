@@ -10,6 +10,7 @@ from spanward.model.model import Model
 from spanward.monitor import Assessment, NodeStatus
 from spanward.monitor.alarms import Kind, State
 from spanward.monitor.status import NO_DATA
+from spanward.names import by_length
 from spanward.times import SECOND_NS, to_datetime
 from spanward_cloud.database.cases import Change, MaintenanceWindow
 from spanward_cloud.database.intervals import Summarised
@@ -207,7 +208,7 @@ class StructureView:
             structure.latitude,
             structure.longitude,
             [AlarmView.of(case, current.entry) for case in by_urgency(current.cases)],
-            sorted(nodes, key=lambda node: (node.position_m is None, node.position_m, len(node.node), node.node)),
+            sorted(nodes, key=lambda node: (node.position_m is None, node.position_m, by_length(node.node))),
             {
                 name: max(value, 0.0)
                 for name in INDICATORS

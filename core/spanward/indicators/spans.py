@@ -16,6 +16,7 @@ import numpy as np
 
 from spanward.arrays import Floats
 from spanward.dsp.profiles import decode_profile, moving_means, pattern_of, peaks_of
+from spanward.names import by_length
 from spanward.wire.messages import IntervalResult
 from spanward.words import listed
 
@@ -88,7 +89,7 @@ class Layout(msgspec.Struct, frozen=True, dict=True):
 def learn_layout(intervals: Sequence[IntervalResult], geometry: Geometry) -> Layout:
     sample = intervals[:: 1 + len(intervals) // _MOST_INTERVALS]
     profiles = [{h.node: h.profile for h in interval.nodes if h.profile and not h.fault} for interval in sample]
-    nodes = sorted({node for by_node in profiles for node in by_node}, key=lambda node: (len(node), node))
+    nodes = sorted({node for by_node in profiles for node in by_node}, key=by_length)
     placed = [
         Span(tuple(node for node in nodes if geometry.span_of(node) == number), number)
         for number in range(1, len(geometry.spans_m) + 1)

@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from spanward.files import replacing
 from spanward.indicators import INDICATORS
+from spanward.names import by_length
 from spanward.reports.zones import text_in_zone
 from spanward.times import from_datetime, readable, readable_duration, to_datetime
 
@@ -36,7 +37,7 @@ class Pages:
             "local": lambda when, zone: (
                 f"{when.astimezone(ZoneInfo(zone)):%Y-%m-%dT%H:%M}"
             ),  # As a form's field takes it.
-            "by_length": lambda names: sorted(names, key=lambda name: (len(name), name)),  # So n2 is before n10.
+            "by_length": lambda names: sorted(names, key=by_length),
             "runs": lambda values: [(value, len([*same])) for value, same in groupby(values)],
             "duration": readable_duration,
             "sentence": lambda text: text[:1].upper() + text[1:],

@@ -14,6 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from spanward.indicators import INDICATORS
 from spanward.monitor import Assessment
 from spanward.monitor.alarms import Alarm
+from spanward.names import by_length
 from spanward.reports.spikes import Spikes
 from spanward.times import iso
 
@@ -145,9 +146,7 @@ def series_chart(
 
     With `lowest_first`, the series are modes, and the lowest are shown instead of the furthest.
     """
-    ordered = {
-        series: sorted({*each}) for series, each in sorted(points.items(), key=lambda item: (len(item[0]), item[0]))
-    }
+    ordered = {series: sorted({*points[series]}) for series in sorted(points, key=by_length)}
     names, shown = [*ordered], len(ordered)
     if len(names) > _MOST_SHOWN:
         named = {series for series in names if re.search(rf"(?<![\w.]){re.escape(title_of(series))}(?!\w)", said)}
